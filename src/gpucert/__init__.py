@@ -1,0 +1,3 @@
+"""Certify every GPU of a Kubernetes cluster."""
+
+__version__ = "0.1.0"

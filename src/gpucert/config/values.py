@@ -1,0 +1,70 @@
+"""The kinds of value that `gpucert.yaml` holds."""
+
+import re
+from typing import Annotated, NamedTuple
+
+import durationpy
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from gpucert.yamlfile import Strict
+
+
+def seconds(value: object) -> float:
+    """Read a duration as kubectl writes it (`90s`, `1h30m`). A bare number counts seconds."""
+    text = str(value).strip()
+    try:
+        length = durationpy.from_str(text + "s" if text[-1:].isdigit() else text).total_seconds()
+    except ValueError:
+        length = -1
+    if length < 0:
+        raise ValueError(f"'{value}' is not a duration such as 90s or 10m")
+    return float(length)
+
+
+class Range(NamedTuple):
+    least: int
+    most: int
+
+    def __str__(self) -> str:
+        return str(self.least) if self.least == self.most else f"{self.least} to {self.most}"
+
+
+def _range(value: object) -> Range:
+    if isinstance(value, dict) and value.keys() == {"min", "max"}:
+        value = [value["min"], value["max"]]
+    text = "-".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    found = re.fullmatch(r"(\d+)(?:\s*(?:-|\.\.)\s*(\d+))?", text)
+    if not found or int(found[1]) > int(found[2] or found[1]):
+        raise ValueError(f"'{value}' is neither a count such as 4 nor a range such as 2-8")
+    return Range(int(found[1]), int(found[2] or found[1]))
+
+
+def driver_specifier(text: str) -> SpecifierSet:
+    """A bare version stands for everything that starts with it: `570` accepts 570.148.08."""
+    try:
+        return SpecifierSet(f"=={text}.*" if re.fullmatch(r"\d+(\.\d+)*", text) else text)
+    except InvalidSpecifier:
+        raise ValueError(f'\'{text}\' is not a version rule such as ">=570" or "570.148"') from None
+
+
+def _version_rule(text: str) -> str:
+    driver_specifier(text)
+    return text
+
+
+Duration = Annotated[float, BeforeValidator(seconds), Field(gt=0, le=7 * 86400)]
+Count = Annotated[Range, BeforeValidator(_range)]
+VersionRule = Annotated[str, Field(min_length=1), AfterValidator(_version_rule)]
+Name = Annotated[str, Field(pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$", max_length=253)]
+Image = Annotated[str, Field(pattern=r"^\S+$")]
+
+
+class Section(Strict):
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_keys_are_absent(cls, data: object) -> object:
+        """Commenting out the last line of a section leaves its key with no value."""
+        if isinstance(data, dict):
+            return {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
+        return data

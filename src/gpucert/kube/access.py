@@ -1,0 +1,73 @@
+"""Finding a cluster and its credentials, the way kubectl does."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+from kubernetes import config
+from kubernetes.client import Configuration
+
+from gpucert.errors import BadUsage, GpucertError, suggest
+
+
+@dataclass(frozen=True)
+class Access:
+    """Where a cluster's credentials are. With no files, they are those of the pod that this process runs in."""
+
+    files: tuple[str, ...] = ()
+    context: str | None = None
+
+    @classmethod
+    def find(cls, kubeconfig: str | Path | None = None, context: str | None = None) -> "Access":
+        if kubeconfig:
+            wanted = [str(kubeconfig)]
+        else:
+            wanted = (os.environ.get("KUBECONFIG") or "~/.kube/config").split(os.pathsep)
+        paths = [Path(each).expanduser().absolute() for each in wanted if each]
+        documents = {str(path): document for path in paths if path.exists() and (document := _read(path))}
+        if not documents:
+            if not kubeconfig and not context and "KUBERNETES_SERVICE_HOST" in os.environ:
+                return cls()
+            raise GpucertError(
+                f"no kubeconfig at {', '.join(wanted)} (missing or empty). "
+                "Name one with --kubeconfig, or try gpucert without a cluster: gpucert run --sandbox"
+            )
+        # Of several files, kubectl takes the first current context and the Python client the last.
+        current = next((each["current-context"] for each in documents.values() if each.get("current-context")), None)
+        if not (chosen := context or current):
+            raise BadUsage(f"{', '.join(documents)}: no current context is set; name one with --context")
+        return cls(tuple(documents), str(chosen))
+
+    def configuration(self) -> Configuration:
+        result = Configuration()
+        try:
+            if not self.files:
+                config.load_incluster_config(result)
+                return result
+            files = os.pathsep.join(self.files)
+            known = [each["name"] for each in config.kube_config.KubeConfigMerger(files).config.value["contexts"]]
+            if self.context not in known:
+                raise BadUsage(f"{files} has no context '{self.context}'; {suggest(str(self.context), known)}")
+            config.load_kube_config(files, self.context, result, persist_config=False)
+        except (config.ConfigException, OSError, ValueError, TypeError, KeyError, AttributeError) as error:
+            # The client quotes whole entries of the file, credentials included.
+            reason = re.sub(r"\{.*", "...", str(error), flags=re.DOTALL)
+            raise GpucertError(f"cannot use {', '.join(self.files) or 'the pod credentials'}: {reason}") from None
+        return result
+
+
+def _read(path: Path) -> dict[str, object]:
+    try:
+        document = yaml.safe_load(path.read_bytes()) or {}
+    except OSError as error:
+        raise GpucertError(f"cannot read the kubeconfig {path}: {error.strerror}") from None
+    except yaml.YAMLError as error:  # its text quotes the line, which may hold a token
+        mark = getattr(error, "problem_mark", None)
+        raise GpucertError(
+            f"the kubeconfig {path} is not valid YAML" + (f" (line {mark.line + 1})" if mark else "")
+        ) from None
+    if not isinstance(document, dict):
+        raise GpucertError(f"{path} is not a kubeconfig")
+    return document

@@ -1,0 +1,108 @@
+"""Kubernetes objects as plain dictionaries, and the kinds that gpucert handles."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from kubernetes.utils.quantity import parse_quantity
+
+Obj = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Kind:
+    api_version: str
+    resource: str
+    namespaced: bool = True
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    def path(self, namespace: str | None = None, name: str | None = None) -> str:
+        root = "/apis" if self.group else "/api"
+        scope = f"/namespaces/{namespace}" if namespace and self.namespaced else ""
+        return f"{root}/{self.api_version}{scope}/{self.resource}" + (f"/{name}" if name else "")
+
+
+CONFIG_MAPS = Kind("v1", "configmaps")
+EVENTS = Kind("v1", "events")
+JOBS = Kind("batch/v1", "jobs")
+LEASES = Kind("coordination.k8s.io/v1", "leases")
+LIMIT_RANGES = Kind("v1", "limitranges")
+NAMESPACES = Kind("v1", "namespaces", namespaced=False)
+NODES = Kind("v1", "nodes", namespaced=False)
+PODS = Kind("v1", "pods")
+PRIORITY_CLASSES = Kind("scheduling.k8s.io/v1", "priorityclasses", namespaced=False)
+QUOTAS = Kind("v1", "resourcequotas")
+RUNTIME_CLASSES = Kind("node.k8s.io/v1", "runtimeclasses", namespaced=False)
+SECRETS = Kind("v1", "secrets")
+SERVICE_ACCOUNTS = Kind("v1", "serviceaccounts")
+
+
+def dig(obj: Any, *keys: str, default: Any = None) -> Any:
+    """`obj[key][key]...`, or the default where the path ends early."""
+    for key in keys:
+        obj = obj.get(key) if isinstance(obj, dict) else None
+    return default if obj is None else obj
+
+
+def name_of(obj: Obj) -> str:
+    return str(obj["metadata"]["name"])
+
+
+def full_name(obj: Obj) -> str:
+    return f"{obj['metadata']['namespace']}/{name_of(obj)}"
+
+
+def labels_of(obj: Obj) -> dict[str, str]:
+    return dict(dig(obj, "metadata", "labels", default={}))
+
+
+def annotations_of(obj: Obj) -> dict[str, str]:
+    return dict(dig(obj, "metadata", "annotations", default={}))
+
+
+def condition(obj: Obj, kind: str) -> Obj:
+    """The status condition of that type, or an empty one."""
+    return next((each for each in dig(obj, "status", "conditions", default=[]) if each["type"] == kind), {})
+
+
+def timestamp(text: str) -> float:
+    return datetime.fromisoformat(text).timestamp()
+
+
+def whole(quantity: object) -> int:
+    """A count as the API prints it: 1000 comes back as `1k`."""
+    return int(parse_quantity(quantity))
+
+
+def requested(pod: Obj, resource: str) -> int:
+    """What the scheduler charges a pod: its containers and sidecars, or its hungriest init container."""
+
+    def amount(container: Obj) -> int:
+        return whole(dig(container, "resources", "limits", resource, default=0))
+
+    sidecars = peak = 0
+    for container in pod["spec"].get("initContainers", []):
+        peak = max(peak, sidecars + amount(container))
+        if container.get("restartPolicy") == "Always":
+            sidecars += amount(container)
+    return max(peak, sidecars + sum(map(amount, pod["spec"]["containers"])))
+
+
+def merged(base: Any, patch: Any) -> Any:
+    """Lay a patch over an object. Lists grow, except that entries with the same `name` merge; null removes a key."""
+    if isinstance(patch, dict):
+        result = dict(base) if isinstance(base, dict) else {}
+        for key, value in patch.items():
+            if value is None:
+                result.pop(key, None)
+            else:
+                result[key] = merged(result.get(key), value)
+        return result
+    if isinstance(patch, list) and isinstance(base, list):
+        named = {each["name"]: each for each in patch if dig(each, "name")}
+        kept = [merged(each, named.pop(dig(each, "name"))) if dig(each, "name") in named else each for each in base]
+        return kept + [each for each in patch if not dig(each, "name") or each["name"] in named]
+    return patch

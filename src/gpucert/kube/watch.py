@@ -1,0 +1,159 @@
+"""Following a collection, and the one way to wait for something in it."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable
+from typing import Protocol, TypeVar
+
+from gpucert.kube.client import Api, ApiError
+from gpucert.kube.objects import Obj, name_of
+
+T = TypeVar("T")
+
+TICK = 0.25
+"""How often a wait looks again with no news from the cluster, so that it notices an interrupt."""
+
+REFUSAL_SECONDS = 5
+"""An API server that has just restarted refuses everyone until it has read its roles."""
+
+
+class TimedOut(Exception):
+    pass
+
+
+def wait(
+    awaited: str,
+    look: Callable[[], T | None],
+    *,
+    timeout: float,
+    news: threading.Event,
+    state: Callable[[], str],
+    clock: Callable[[], float] = time.monotonic,
+) -> T:
+    """Return the first true value of `look`, which runs whenever `news` is set and may raise to end the wait.
+
+    Raises:
+        TimedOut: naming what was awaited and the last state seen.
+    """
+    deadline = clock() + timeout
+    while True:
+        news.clear()
+        if found := look():
+            return found
+        if (left := deadline - clock()) <= 0:
+            raise TimedOut(f"waited {timeout:g} s for {awaited}; last seen: {state()}")
+        news.wait(min(left, TICK))
+
+
+class Store(Protocol):
+    def put(self, obj: Obj) -> None: ...
+
+    def remove(self, obj: Obj) -> None: ...
+
+    def keep_only(self, names: Iterable[str]) -> None:
+        """A fresh list came. Whatever it lacks went while nobody was watching."""
+
+
+class Watch:
+    """Keeps a store current from a thread: list, then watch, resuming after a close and listing again after a 410."""
+
+    def __init__(self, api: Api, path: str, store: Store, **query: str | None) -> None:
+        self._api, self._path, self._store, self._query = api, path, store, query
+        self._closed = threading.Event()
+        self._trouble: tuple[ApiError, float] | None = None
+        self._version: str | None = self._list()
+        threading.Thread(target=self._follow, name=f"watch {path}", daemon=True).start()
+
+    def __enter__(self) -> "Watch":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._closed.set()
+
+    @property
+    def current(self) -> bool:
+        return self._trouble is None
+
+    def raise_if_lost(self) -> None:
+        if trouble := self._trouble:
+            error, since = trouble
+            if time.monotonic() - since > (self._api.patience if error.transient else REFUSAL_SECONDS):
+                raise ApiError(error.status, str(error))
+
+    def _list(self) -> str:
+        names = []
+        for page in self._api.pages(self._path, **self._query):
+            for obj in page["items"] or []:
+                names.append(name_of(obj))
+                self._store.put(obj)
+        self._store.keep_only(names)
+        return str(page["metadata"]["resourceVersion"])
+
+    def _follow(self) -> None:
+        while not self._closed.is_set():
+            try:
+                if self._version is None:
+                    self._version = self._list()
+                elif self._trouble:
+                    self._api.with_patience(0).get(self._path, **self._query, limit=1)
+                self._trouble = None
+                for change in self._api.watch(self._path, self._version, self._query):
+                    if self._closed.is_set():
+                        return
+                    self._version = change["object"]["metadata"]["resourceVersion"]
+                    if change["type"] == "DELETED":
+                        self._store.remove(change["object"])
+                    elif change["type"] != "BOOKMARK":
+                        self._store.put(change["object"])
+                self._closed.wait(0.05)
+            except ApiError as error:
+                if error.status == 410 or "Too large resource version" in str(error):
+                    self._version = None
+                    self._closed.wait(0.05)
+                else:
+                    self._trouble = (error, self._trouble[1] if self._trouble else time.monotonic())
+                    self._closed.wait(error.retry_after or 0.5)
+
+
+class Collection:
+    """The simplest store: the objects that exist now, by name."""
+
+    def __init__(self, news: threading.Event) -> None:
+        self.objects: dict[str, Obj] = {}
+        self._news = news
+
+    def put(self, obj: Obj) -> None:
+        self.objects[name_of(obj)] = obj
+        self._news.set()
+
+    def remove(self, obj: Obj) -> None:
+        self.objects.pop(name_of(obj), None)
+        self._news.set()
+
+    def keep_only(self, names: Iterable[str]) -> None:
+        self.objects = {name: self.objects[name] for name in names}
+        self._news.set()
+
+
+def wait_in(
+    api: Api,
+    path: str,
+    awaited: str,
+    look: Callable[[dict[str, Obj]], T | None],
+    *,
+    timeout: float,
+    **query: str | None,
+) -> T:
+    """`wait` on a watch of its own; `look` gets the collection's objects by name."""
+    news = threading.Event()
+    collection = Collection(news)
+    with Watch(api, path, collection, **query) as watch:
+
+        def seen() -> T | None:
+            watch.raise_if_lost()
+            return look(dict(collection.objects))
+
+        return wait(awaited, seen, timeout=timeout, news=news, state=lambda: ", ".join(collection.objects) or "nothing")

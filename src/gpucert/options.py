@@ -1,0 +1,39 @@
+"""The options of a run, declared once for `gpucert run` and for `pytest suites/`."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+PROFILES = ("smoke", "acceptance", "nightly", "benchmark")
+
+AddOption = Callable[..., object]
+
+
+def add_cluster_options(add: AddOption, *, kubeconfig: bool = True) -> None:
+    add("--context", metavar="NAME", help="the kubeconfig context (default: the current one)")
+    if kubeconfig:
+        add("--kubeconfig", metavar="FILE", help="the kubeconfig (default: as kubectl chooses it)")
+
+
+def add_scenario_options(add: AddOption) -> None:
+    add("--scenario", metavar="NAME|FILE", help="the fleet that the sandbox simulates")
+    add("--fault", metavar="NAME[@NODE]", action="append", default=[], help="break the sandbox; may be repeated")
+
+
+def add_config_option(add: AddOption) -> None:
+    add("--config", metavar="FILE", type=Path, dest="gpucert_config", help="default: gpucert.yaml, if there is one")
+
+
+def add_run_options(add: AddOption, *, kubeconfig: bool = True) -> None:
+    add_cluster_options(add, kubeconfig=kubeconfig)
+    add("--sandbox", action="store_true", help="run on a local control plane with simulated GPUs")
+    add_scenario_options(add)
+    add("--kind", action="store_true", help="run on a throw-away kind cluster")
+    add_config_option(add)
+    add("--profile", choices=PROFILES, default="acceptance", help="which suites run, and where (default: acceptance)")
+    add("--nodes", metavar="LABEL-SELECTOR", help="only the nodes with these labels")
+    add("--node", metavar="NAME", action="append", default=[], help="only this node; may be repeated")
+    add("--include-cordoned", action="store_true", help="probe cordoned nodes too")
+    add("--wait", metavar="DURATION", default="0s", help="wait for nodes to be Ready, with their GPUs free")
+    add("--disruptive", action="store_true", help="allow the drills, on the one --node that is named")
+    add("--dry-run", action="store_true", help="print the plan and any missing permissions; create nothing")
+    add("--report-dir", metavar="DIR", type=Path, default=Path("reports"), help="where runs land (default: reports)")

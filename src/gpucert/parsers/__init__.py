@@ -1,0 +1,9 @@
+"""Pure functions from a tool's output to dataclasses. Output that is cut or garbled raises `Unreadable`."""
+
+from gpucert.outcomes import CouldNotAsk
+from gpucert.text import excerpt
+
+
+class Unreadable(CouldNotAsk):
+    def __init__(self, why: str, text: str) -> None:
+        super().__init__(f"{why}: '{excerpt(text[-2000:], 200)}'")

@@ -1,0 +1,44 @@
+"""`nvidia-smi -L`."""
+
+import re
+from dataclasses import dataclass, field
+
+from gpucert.parsers import Unreadable
+
+_GPU = re.compile(r"GPU (\d+): (.+) \(UUID: (GPU-[\w-]+)\)")
+_MIG = re.compile(r"MIG (\S+) +Device +(\d+): \(UUID: (MIG-[\w/-]+)\)")
+
+
+@dataclass(frozen=True)
+class MigDevice:
+    profile: str
+    index: int
+    uuid: str
+
+
+@dataclass(frozen=True)
+class ListedGpu:
+    index: int
+    name: str
+    uuid: str
+    mig_devices: list[MigDevice] = field(default_factory=list)
+
+    @property
+    def devices(self) -> list[str]:
+        """The UUIDs that CUDA can compute on."""
+        return [each.uuid for each in self.mig_devices] or [self.uuid]
+
+
+def parse(text: str) -> list[ListedGpu]:
+    """Lines about something else, such as HAMi's logging, are passed over."""
+    gpus: list[ListedGpu] = []
+    for line in map(str.strip, text.splitlines()):
+        if found := _GPU.fullmatch(line):
+            gpus.append(ListedGpu(int(found[1]), found[2], found[3]))
+        elif (found := _MIG.fullmatch(line)) and gpus:
+            gpus[-1].mig_devices.append(MigDevice(found[1], int(found[2]), found[3]))
+        elif line and line[:3] in ("G", "GP", "GPU", "M", "MI", "MIG"):
+            raise Unreadable("a line of nvidia-smi -L is cut or garbled", line)
+    if not gpus:
+        raise Unreadable("nvidia-smi -L lists no GPU", text)
+    return gpus

@@ -1,0 +1,175 @@
+"""`nvidia-smi -q -x`, from driver 418 on.
+
+The driver checks read this form because it asks for no field by name: one field that a driver does not know fails a
+whole `--query-gpu`.
+"""
+
+import re
+from dataclasses import dataclass
+from xml.etree.ElementTree import Element, ParseError
+
+from defusedxml import DefusedXmlException, ElementTree
+
+from gpucert.parsers import Unreadable
+from gpucert.parsers.smi_values import is_failed_read, value
+
+_HEALTH_SECTIONS = ("ecc_errors", "remapped_rows", "retired_pages", "temperature", "fb_memory_usage")
+
+
+@dataclass(frozen=True)
+class GpuStatus:
+    """One card. None stands for a value that the card or its driver does not have."""
+
+    uuid: str
+    name: str
+    bus_id: str | None
+    driver_version: str
+    memory_mib: float | None
+    temperature_c: float | None
+    utilisation_percent: float | None
+    power_w: float | None
+    power_limit_w: float | None
+    persistence_mode: str | None
+    compute_mode: str | None
+    ecc_mode: str | None
+    uncorrected_ecc_errors: int | None
+    """Since the last reset. The lifetime count also holds errors that a row remap has since repaired."""
+    remap_pending: bool | None
+    """A row remap or, before Ampere, a page retirement waits for a reset."""
+    remap_failed: bool | None
+    clock_reasons: tuple[str, ...] | None
+    pcie_generation: float | None
+    pcie_max_generation: float | None
+    pcie_width: float | None
+    pcie_max_width: float | None
+    mig_mode: str | None
+    mig_memory_mib: tuple[float | None, ...]
+    virtualization: str | None
+    licence: str | None
+    recovery_action: str | None
+    failed_reads: tuple[str, ...]
+
+    @property
+    def slowdowns(self) -> list[str]:
+        """The active clock reasons that are faults. Being idle or at the power cap is none."""
+        return [reason for reason in self.clock_reasons or () if reason.endswith("slowdown")]
+
+    @property
+    def unlicensed(self) -> bool:
+        if self.licence is None:
+            return False
+        return self.virtualization == "VGPU" and not self.licence.startswith("Licensed")
+
+
+@dataclass(frozen=True)
+class SmiReport:
+    schema: str | None
+    driver_version: str
+    cuda_version: str | None
+    attached_gpus: int | None
+    gpus: list[GpuStatus]
+
+
+def parse(text: str) -> SmiReport:
+    start, end = text.find("<nvidia_smi_log>"), text.rfind("</nvidia_smi_log>")
+    if min(start, end) < 0:
+        raise Unreadable("the XML of nvidia-smi is not whole", text)
+    try:
+        root = ElementTree.fromstring(text[start:end] + "</nvidia_smi_log>")
+    except (ParseError, DefusedXmlException) as error:
+        raise Unreadable(f"the XML of nvidia-smi is garbled ({error})", text) from None
+    driver = _version(root, "kmd_version", "driver_version")
+    if not driver or root.find("gpu") is None:
+        raise Unreadable("the XML of nvidia-smi lacks the driver version or the GPUs", text)
+    schema = re.search(r"nvsmi_device_(v\d+)\.dtd", text[:start])
+    attached = _number(root, "attached_gpus")
+    return SmiReport(
+        schema=schema[1] if schema else None,
+        driver_version=driver,
+        cuda_version=_version(root, "cuda_umd_version", "cuda_version"),
+        attached_gpus=None if attached is None else int(attached),
+        gpus=[_gpu(each, driver) for each in root.findall("gpu")],
+    )
+
+
+def _gpu(gpu: Element, driver: str) -> GpuStatus:
+    if not (uuid := _text(gpu, "uuid")):
+        raise Unreadable("the XML of nvidia-smi has a GPU with no UUID", "".join(gpu.itertext())[:400])
+    power = [f"{section}/" for section in ("gpu_power_readings", "power_readings")]
+    link = "pci/pci_gpu_link_info/"
+    reasons = [*gpu.iterfind("clocks_event_reasons/*"), *gpu.iterfind("clocks_throttle_reasons/*")]
+    reasons = [each for each in reasons if value(each.text)]
+    return GpuStatus(
+        uuid=uuid,
+        name=_text(gpu, "product_name") or "",
+        bus_id=gpu.get("id"),
+        driver_version=driver,
+        memory_mib=_number(gpu, "fb_memory_usage/total"),
+        temperature_c=_number(gpu, "temperature/gpu_temp"),
+        utilisation_percent=_number(gpu, "utilization/gpu_util"),
+        power_w=_number(gpu, *(at + tag for at in power for tag in ("instant_power_draw", "power_draw"))),
+        power_limit_w=_number(gpu, *(at + tag for at in power for tag in ("current_power_limit", "power_limit"))),
+        persistence_mode=_text(gpu, "persistence_mode"),
+        compute_mode=_text(gpu, "compute_mode"),
+        ecc_mode=_text(gpu, "ecc_mode/current_ecc"),
+        uncorrected_ecc_errors=_uncorrected(gpu),
+        remap_pending=_yes(
+            gpu,
+            "remapped_rows/remapped_row_pending",
+            "retired_pages/pending_retirement",
+            "retired_pages/pending_blacklist",
+        ),
+        remap_failed=_yes(gpu, "remapped_rows/remapped_row_failure"),
+        clock_reasons=tuple(each.tag.partition("_reason_")[2] for each in reasons if value(each.text) == "Active")
+        if reasons
+        else None,
+        pcie_generation=_number(gpu, link + "pcie_gen/current_link_gen"),
+        pcie_max_generation=_number(gpu, link + "pcie_gen/max_link_gen"),
+        pcie_width=_number(gpu, link + "link_widths/current_link_width"),
+        pcie_max_width=_number(gpu, link + "link_widths/max_link_width"),
+        mig_mode=_text(gpu, "mig_mode/current_mig"),
+        mig_memory_mib=tuple(_number(each, "fb_memory_usage/total") for each in gpu.iterfind("mig_devices/mig_device")),
+        virtualization=_text(gpu, "gpu_virtualization_mode/virtualization_mode"),
+        licence=_text(gpu, "vgpu_software_licensed_product/license_status", "grid_licensed_product/license_status"),
+        recovery_action=_text(gpu, "gpu_recovery_action"),
+        failed_reads=tuple(
+            f"{section.tag}/{each.tag}: {each.text}"
+            for section in gpu
+            if section.tag in _HEALTH_SECTIONS or section.tag.endswith("_reasons")
+            for each in section.iter()
+            if is_failed_read(each.text or "")
+        ),
+    )
+
+
+def _uncorrected(gpu: Element) -> int | None:
+    counters = [each for each in gpu.iterfind("ecc_errors/volatile/*") if "uncorrectable" in each.tag]
+    counters += gpu.findall("ecc_errors/volatile/double_bit/total")  # before Turing
+    counters += gpu.findall("mig_devices/mig_device/ecc_error_count/volatile_count/sram_uncorrectable")
+    known = [number for each in counters if (number := _number(each, ".")) is not None]
+    return int(sum(known)) if known else None
+
+
+def _text(element: Element, *paths: str) -> str | None:
+    return next((text for path in paths if (text := value(element.findtext(path)))), None)
+
+
+def _version(element: Element, *paths: str) -> str | None:
+    """Driver 610 puts a deprecation note after the number."""
+    found = re.match(r"\d+(\.\d+)+", _text(element, *paths) or "")
+    return found[0] if found else None
+
+
+def _number(element: Element, *paths: str) -> float | None:
+    if (text := _text(element, *paths)) is None:
+        return None
+    if not (found := re.match(r"-?\d+(\.\d+)?", text)):
+        raise Unreadable(f"nvidia-smi gave no number for {element.tag}/{paths[0]}", text)
+    return float(found[0])
+
+
+def _yes(element: Element, *paths: str) -> bool | None:
+    text = _text(element, *paths)
+    if text not in (None, "Yes", "No"):
+        raise Unreadable(f"nvidia-smi gave neither Yes nor No for {paths[0]}", str(text))
+    return None if text is None else text == "Yes"

@@ -1,0 +1,27 @@
+"""Wording shared by messages and reports."""
+
+import re
+from collections.abc import Iterable
+
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that text from a cluster cannot steer a terminal or break XML."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def excerpt(text: str, width: int = 400) -> str:
+    """One line of bounded length. The middle goes first, since errors put their cause at the end."""
+    line = " ".join(text.split())
+    return line if len(line) <= width else f"{line[: width // 2]} [...] {line[-width // 2 :]}"
+
+
+def some(names: Iterable[str], most: int = 8) -> str:
+    listed = list(names)
+    more = f" and {len(listed) - most} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + more
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}" + ("" if number == 1 else "s")
