@@ -1,0 +1,69 @@
+"""The emulated nodes' own client. It shares no code with gpucert's, so that one's mistake cannot hide the other's."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator
+from datetime import UTC, datetime
+from typing import Any
+
+import aiohttp
+
+Obj = dict[str, Any]
+
+_STRATEGIC = {"Content-Type": "application/strategic-merge-patch+json"}
+
+
+class Rejected(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def now(fraction: str = "") -> str:
+    return datetime.now(UTC).strftime(f"%Y-%m-%dT%H:%M:%S{fraction}Z")
+
+
+class NodeApi:
+    def __init__(self, session: aiohttp.ClientSession) -> None:
+        self._session = session
+
+    async def call(self, method: str, path: str, body: Obj | None = None, *, ignore: tuple[int, ...] = ()) -> Obj:
+        """Like a kubelet, keep trying for as long as the server is away."""
+        while True:
+            try:
+                headers = _STRATEGIC if method == "PATCH" else None
+                async with self._session.request(method, path, json=body, headers=headers) as response:
+                    if response.status < 300:
+                        return dict(await response.json())
+                    if response.status in ignore:
+                        return {}
+                    if response.status < 500 and response.status != 429:
+                        raise Rejected(response.status, (await response.json())["message"])
+            except aiohttp.ClientError:
+                pass
+            await asyncio.sleep(0.2)
+
+    async def follow(self, path: str) -> AsyncIterator[tuple[str, Obj]]:
+        """Every object of a collection, and then its changes, for ever. `path` ends in a query."""
+        known: dict[str, Obj] = {}
+        while True:
+            listing = await self.call("GET", path)
+            present = {each["metadata"]["uid"]: each for each in listing["items"]}
+            for uid in known.keys() - present.keys():
+                yield "DELETED", known[uid]
+            known = present
+            for each in listing["items"]:
+                yield "MODIFIED", each
+            try:
+                since = listing["metadata"]["resourceVersion"]
+                async with self._session.get(f"{path}&watch=true&resourceVersion={since}") as response:
+                    async for line in response.content:
+                        change = json.loads(line)
+                        if change.get("type", "ERROR") == "ERROR":
+                            break
+                        known[change["object"]["metadata"]["uid"]] = change["object"]
+                        if change["type"] == "DELETED":
+                            del known[change["object"]["metadata"]["uid"]]
+                        yield change["type"], change["object"]
+            except (aiohttp.ClientError, json.JSONDecodeError):
+                await asyncio.sleep(0.2)

@@ -1,0 +1,63 @@
+"""Starting a sandbox, changing it while it runs, and ending it."""
+
+import contextlib
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from gpucert.errors import GpucertError
+from gpucert.sandbox import binaries
+from gpucert.sandbox.model import Scenario
+
+
+class Sandbox:
+    """A context manager. Inside it, `kubeconfig` leads to the scenario's cluster."""
+
+    def __init__(self, scenario: Scenario, say: Callable[[str], None] = lambda _: None) -> None:
+        self.scenario, self._say = scenario, say
+
+    def __enter__(self) -> "Sandbox":
+        if sys.platform != "linux":
+            raise GpucertError("the sandbox needs Linux; on Windows, use WSL")
+        self.binaries = binaries.folder(self.scenario.kubernetes, self._say)
+        self._say("Starting the sandbox: a real control plane, with simulated GPU nodes")
+        folder = Path(tempfile.mkdtemp(prefix="gpucert-sandbox-"))
+        self.kubeconfig = folder / "kubeconfig"
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "gpucert.sandbox.supervisor", self.binaries, folder],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            start_new_session=True,  # Ctrl-C must leave the cluster up for the run's clean-up
+        )
+        try:
+            self._order(self.scenario.model_dump_json())
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with contextlib.suppress(BrokenPipeError):
+            self._process.communicate()
+
+    def wait(self) -> None:
+        self._process.wait()
+
+    def change(self, node: str, **changes: object) -> None:
+        """Change fields of a node's `Machine`."""
+        self._order(json.dumps({"node": node, "changes": changes}))
+
+    def set_api_server(self, *, running: bool) -> None:
+        self._order(json.dumps({"api_server": running}))
+
+    def _order(self, line: str) -> None:
+        assert self._process.stdin
+        assert self._process.stdout
+        print(line, file=self._process.stdin, flush=True)
+        answer = self._process.stdout.readline()
+        if error := json.loads(answer)["error"] if answer else "its supervisor ended":
+            raise GpucertError(f"the sandbox failed: {error}")

@@ -1,0 +1,160 @@
+"""The machines of a scenario. Stand-in tools and emulated nodes behave according to this, and to nothing else."""
+
+import uuid
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import Field, model_validator
+
+from gpucert.sandbox.workload_model import WorkloadGpuState, WorkloadMachine
+from gpucert.yamlfile import Strict
+
+
+@dataclass(frozen=True)
+class Card:
+    name: str
+    family: str
+    compute: str
+    memory_mib: int
+    power_limit_w: int
+    ecc: bool = True
+    row_remapping: bool = True
+    mig: bool = False
+
+
+CardName = Literal["a100", "h100", "l40s", "t4", "rtx-2080", "a100-vgpu"]
+CARDS: dict[CardName, Card] = {
+    "a100": Card("NVIDIA A100-SXM4-40GB", "ampere", "8.0", 40960, 400, mig=True),
+    "h100": Card("NVIDIA H100 80GB HBM3", "hopper", "9.0", 81559, 700, mig=True),
+    "l40s": Card("NVIDIA L40S", "ada-lovelace", "8.9", 46068, 350),
+    "t4": Card("Tesla T4", "turing", "7.5", 15360, 70, row_remapping=False),
+    "rtx-2080": Card("NVIDIA GeForce RTX 2080", "turing", "7.5", 8192, 215, ecc=False, row_remapping=False),
+    "a100-vgpu": Card("GRID A100-40C", "ampere", "8.0", 40960, 0, row_remapping=False),
+}
+
+
+class GpuState(WorkloadGpuState):
+    uuid: str | None = Field(default=None, pattern=r"^GPU-[\w-]+$")
+    mig: list[str] = []
+    """The profiles that the card is cut into."""
+    healthy: bool = True
+    """In the device plugin's eyes."""
+    on_bus: bool = True
+    kernels: Literal["right", "wrong", "hang"] = "right"
+    ecc_errors: int = 0
+    row_remap: Literal["none", "pending", "failed"] = "none"
+    overheated: bool = False
+    needs_reset: bool = False
+    licensed: bool = True
+    pcie_width: int = 16
+
+
+class Sharing(Strict):
+    strategy: Literal["time-slicing", "mps"] = "time-slicing"
+    replicas: int = Field(ge=2)
+    rename: bool = False
+    fail_requests_greater_than_one: bool = False
+
+
+@dataclass(frozen=True)
+class Device:
+    """What CUDA computes on: a card, or a MIG device of one."""
+
+    uuid: str
+    card_uuid: str
+    index: int
+    state: GpuState
+    profile: str | None = None
+
+
+class Machine(WorkloadMachine):
+    name: str = Field(pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$")
+    copies: int | None = Field(default=None, ge=1, le=5000)
+    """Stands for this many machines, named NAME-1 and so on."""
+    card: CardName = "a100"
+    gpus: int = Field(default=4, ge=0, le=16)
+    states: dict[int, GpuState] = {}
+    """By the index of the card."""
+    driver: str = "570.148.08"
+    cuda: str = "12.8"
+    sharing: Sharing | None = None
+    mig_strategy: Literal["single", "mixed"] = "single"
+    gfd: bool = True
+    labels: dict[str, str] = {}
+    taints: list[dict[str, str]] = []
+    cordoned: bool = False
+    stale_resources: dict[str, int] = {}
+    """Names that the kubelet still lists, with their capacity."""
+    kubelet: Literal["running", "stopped"] = "running"
+    plugin: Literal["running", "dead", "absent"] = "running"
+    allocator: Literal["right", "leaks", "double-books"] = "right"
+    kernel_module: Literal["loaded", "missing", "mismatched", "no-fabric-manager"] = "loaded"
+    runtime: Literal["right", "no-handler", "no-injection", "drops-a-gpu", "exposes-all", "never-stops"] = "right"
+    runtime_class: str | None = "nvidia"
+    """The class that pods need in order to get GPUs. None where the NVIDIA runtime is the default."""
+    registry: Literal["reachable", "lacks-images"] = "reachable"
+    pull_seconds: float = 0
+    kernel_seconds: float = 0
+    log_flood_mb: int = 0
+    disk_pressure: bool = False
+    volumes: dict[str, str] = {}
+    """The local folder behind each host path and each claim's name."""
+
+    @model_validator(mode="after")
+    def _states_have_cards(self) -> "Machine":
+        if beyond := [index for index in self.states if not 0 <= index < self.gpus]:
+            raise ValueError(f"{self.name} has {self.gpus} GPUs, and so none with the index {beyond[0]}")
+        return self
+
+    def card_uuid(self, index: int) -> str:
+        """The same in every run."""
+        given = self.states[index].uuid if index in self.states else None
+        return given or f"GPU-{uuid.uuid5(uuid.NAMESPACE_DNS, f'{index}.{self.name}')}"
+
+    def devices(self) -> list[Device]:
+        found = []
+        for index in range(self.gpus):
+            card, state = self.card_uuid(index), self.states.get(index) or GpuState()
+            found += [
+                Device(f"MIG-{uuid.uuid5(uuid.NAMESPACE_DNS, f'{number}.{card}')}", card, index, state, profile)
+                for number, profile in enumerate(state.mig)
+            ] or [Device(card, card, index, state)]
+        return found
+
+    def changed(self, changes: dict[str, Any]) -> "Machine":
+        return Machine.model_validate({**self.model_dump(), **changes})
+
+
+class Tenant(Strict):
+    name: str
+    node: str
+    gpus: int = 1
+    resource: str = "nvidia.com/gpu"
+    priority: int = 0
+
+
+class ControlPlaneSettings(Strict):
+    scheduler: Literal["running", "stopped", "no-preemption"] = "running"
+    quota_admission: bool = True
+    webhooks: list[Literal["rounds-requests", "drops-selectors"]] = []
+
+
+class Scenario(Strict):
+    kubernetes: str = "1.34"
+    control_plane: ControlPlaneSettings = ControlPlaneSettings()
+    nodes: list[Machine] = []
+    tenants: list[Tenant] = []
+
+    @model_validator(mode="after")
+    def _spelt_out(self) -> "Scenario":
+        self.nodes = [
+            each.model_copy(update={"name": name, "copies": None}, deep=True)
+            for each in self.nodes
+            for name in ([f"{each.name}-{n}" for n in range(1, each.copies + 1)] if each.copies else [each.name])
+        ]
+        names = {each.name for each in self.nodes}
+        if len(names) < len(self.nodes):
+            raise ValueError("two nodes have the same name")
+        if homeless := [each for each in self.tenants if each.node not in names]:
+            raise ValueError(f"the tenant '{homeless[0].name}' is on '{homeless[0].node}', which is no node")
+        return self

@@ -1,0 +1,77 @@
+"""The Node that a kubelet, NFD and GFD would together publish for a machine."""
+
+from collections import Counter
+
+from gpucert.labels import SIMULATED
+from gpucert.sandbox import devices
+from gpucert.sandbox.api import Obj, now
+from gpucert.sandbox.model import CARDS, Machine
+
+
+def labels(machine: Machine) -> dict[str, str]:
+    own = {"kubernetes.io/hostname": machine.name, "kubernetes.io/os": "linux", SIMULATED: "true"}
+    discovered = {f"nvidia.com/{key}": str(value) for key, value in _gfd(machine).items()}
+    return own | (discovered if machine.gfd and machine.gpus else {}) | machine.labels
+
+
+def _gfd(machine: Machine) -> dict[str, object]:
+    card, sharing = CARDS[machine.card], machine.sharing
+    driver = dict(zip(("major", "minor", "rev"), machine.driver.split("."), strict=False))
+    model = card.name.replace(" ", "-")
+    found: dict[str, object] = {
+        "gpu.present": "true",
+        "gpu.family": card.family,
+        "gpu.memory": card.memory_mib,
+        "gpu.compute.major": card.compute.partition(".")[0],
+        "gpu.compute.minor": card.compute.partition(".")[2],
+        "mig.capable": str(card.mig).lower(),
+        "mig.strategy": machine.mig_strategy,
+        "cuda.driver-version.full": machine.driver,
+        "cuda.runtime-version.full": machine.cuda,
+        **{f"cuda.driver.{part}": value for part, value in driver.items()},
+    }
+
+    def describe(resource: str, product: str, count: int) -> None:
+        found[f"{resource}.product"] = product + ("-SHARED" if sharing and not sharing.rename else "")
+        found[f"{resource}.count"] = count
+        found[f"{resource}.replicas"] = sharing.replicas if sharing else 1
+        found[f"{resource}.sharing-strategy"] = sharing.strategy if sharing else "none"
+
+    describe("gpu", model, machine.gpus)
+    profiles = Counter(each.profile for each in machine.devices())
+    if None not in profiles:
+        found["gpu.replicas"] = 0
+    for profile, count in profiles.items():
+        if profile:
+            describe("gpu" if machine.mig_strategy == "single" else f"mig-{profile}", f"{model}-MIG-{profile}", count)
+    return found
+
+
+def status(machine: Machine, port: int, version: str) -> Obj:
+    slots = devices.slots(machine)
+    capacity = Counter(each.resource for each in slots)
+    usable = Counter(each.resource for each in slots if devices.healthy(machine, each))
+    host = {"cpu": "64", "memory": "512Gi", "ephemeral-storage": "1Ti", "pods": "110"}
+    totals = {**machine.stale_resources, **capacity}
+    ready = {"status": "True", "reason": "KubeletReady", "message": "kubelet is posting ready status"}
+    if machine.kubelet == "stopped":  # what the controller manager writes once the grace period has passed
+        ready = {"status": "Unknown", "reason": "NodeStatusUnknown", "message": "Kubelet stopped posting node status."}
+    times = {"lastHeartbeatTime": now(), "lastTransitionTime": now()}
+    return {
+        "capacity": host | {name: str(amount) for name, amount in totals.items()},
+        "allocatable": host | {name: str(usable[name]) for name in totals},
+        "conditions": [
+            {"type": "DiskPressure", "status": str(machine.disk_pressure), **times},
+            {"type": "Ready", **times, **ready},
+        ],
+        "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
+        "daemonEndpoints": {"kubeletEndpoint": {"Port": port}},
+        "nodeInfo": {
+            "architecture": "amd64",
+            "operatingSystem": "linux",
+            "osImage": "gpucert sandbox",
+            "kernelVersion": "6.8.0",
+            "containerRuntimeVersion": "emulated://1",
+            "kubeletVersion": version,
+        },
+    }

@@ -1,0 +1,51 @@
+	<gpu id="$bus">
+		<product_name>$name</product_name>
+		<persistence_mode>Enabled</persistence_mode>
+		<mig_mode>
+			<current_mig>$mig</current_mig>
+		</mig_mode>
+		<uuid>$uuid</uuid>
+		<gpu_virtualization_mode>
+			<virtualization_mode>$virtualization</virtualization_mode>
+		</gpu_virtualization_mode>$licence
+		<gpu_recovery_action>$recovery</gpu_recovery_action>
+		<pci>
+			<pci_gpu_link_info>
+				<pcie_gen>
+					<max_link_gen>4</max_link_gen>
+					<current_link_gen>1</current_link_gen>
+				</pcie_gen>
+				<link_widths>
+					<max_link_width>16x</max_link_width>
+					<current_link_width>${width}x</current_link_width>
+				</link_widths>
+			</pci_gpu_link_info>
+		</pci>
+		<clocks_event_reasons>
+			<clocks_event_reason_gpu_idle>Active</clocks_event_reason_gpu_idle>
+			<clocks_event_reason_sw_power_cap>Not Active</clocks_event_reason_sw_power_cap>
+			<clocks_event_reason_hw_slowdown>$slowdown</clocks_event_reason_hw_slowdown>
+			<clocks_event_reason_hw_thermal_slowdown>$slowdown</clocks_event_reason_hw_thermal_slowdown>
+			<clocks_event_reason_hw_power_brake_slowdown>Not Active</clocks_event_reason_hw_power_brake_slowdown>
+			<clocks_event_reason_sw_thermal_slowdown>Not Active</clocks_event_reason_sw_thermal_slowdown>
+		</clocks_event_reasons>
+		<fb_memory_usage>
+			<total>$memory</total>
+		</fb_memory_usage>
+		<compute_mode>Default</compute_mode>
+		<ecc_mode>
+			<current_ecc>$ecc_mode</current_ecc>
+		</ecc_mode>
+		<ecc_errors>
+			<volatile>
+				<dram_uncorrectable>$ecc_errors</dram_uncorrectable>
+			</volatile>
+		</ecc_errors>
+		<remapped_rows>$rows</remapped_rows>
+		<temperature>
+			<gpu_temp>$temperature C</gpu_temp>
+		</temperature>
+		<gpu_power_readings>
+			<current_power_limit>$power_limit</current_power_limit>
+		</gpu_power_readings>
+	</gpu>

@@ -1,0 +1,77 @@
+#!/bin/sh
+# Stands in for nvidia-smi. It prints what gpucert.sandbox.tools wrote about the devices that this container was given.
+. "$SIMULATED_GPUS/machine.env"
+if [ -n "$SMI_ERROR" ]; then
+    printf '%s\n' "$SMI_ERROR"
+    exit "$SMI_EXIT"
+fi
+[ "$FLOOD_MB" -eq 0 ] || yes 'NVRM: a message that a sick driver repeats without end' | head -c "$((FLOOD_MB * 1000000))"
+
+IFS=,
+cards='' lost=''
+for device in $NVIDIA_VISIBLE_DEVICES; do
+    [ -e "$SIMULATED_GPUS/$device.env" ] || continue
+    . "$SIMULATED_GPUS/$device.env"
+    if [ -n "$LOST" ]; then lost=$LOST; continue; fi
+    case $cards in *"$CARD"*) ;; *) cards="$cards$CARD," ;; esac
+done
+if [ -z "$cards$lost" ]; then
+    echo 'No devices were found'
+    exit 6
+fi
+
+IFS=' '
+arguments="$*"
+IFS=,
+set -- $cards
+case $arguments in
+    -L)
+        index=0
+        for card; do
+            . "$SIMULATED_GPUS/$card.env"
+            echo "GPU $index: $MODEL (UUID: $card)"
+            slice=0
+            for device in $NVIDIA_VISIBLE_DEVICES; do
+                case $device in MIG-*) . "$SIMULATED_GPUS/$device.env" ;; *) continue ;; esac
+                [ "$CARD" = "$card" ] || continue
+                printf '  MIG %-11s Device %2d: (UUID: %s)\n' "$PROFILE" "$slice" "$device"
+                slice=$((slice + 1))
+            done
+            index=$((index + 1))
+        done
+        ;;
+    '-q -x')
+        printf '<?xml version="1.0" ?>\n<!DOCTYPE nvidia_smi_log SYSTEM "nvsmi_device_v12.dtd">\n<nvidia_smi_log>\n'
+        printf '\t<driver_version>%s</driver_version>\n\t<cuda_version>%s</cuda_version>\n' "$DRIVER" "$CUDA"
+        printf '\t<attached_gpus>%s</attached_gpus>\n' "$#"
+        for card; do
+            . "$SIMULATED_GPUS/$card.env"
+            printf '%s' "$XML"
+        done
+        echo '</nvidia_smi_log>'
+        ;;
+    'topo -m')
+        printf '\t\033[4m'
+        column=0
+        for card; do printf 'GPU%s\t' "$column"; column=$((column + 1)); done
+        printf 'CPU Affinity\tNUMA Affinity\tGPU NUMA ID\033[0m\n'
+        row=0
+        for card; do
+            printf 'GPU%s' "$row"
+            for other; do
+                if [ "$other" = "$card" ]; then printf '\t X '; else printf '\tPHB'; fi
+            done
+            printf '\t0-63\t0\t\tN/A\n'
+            row=$((row + 1))
+        done
+        printf '\nLegend:\n\n  X    = Self\n'
+        ;;
+    *)
+        echo "The sandbox's nvidia-smi does not know these arguments: $arguments"
+        exit 2
+        ;;
+esac
+if [ -n "$lost" ]; then
+    printf '%s\n' "$lost"
+    exit 255
+fi

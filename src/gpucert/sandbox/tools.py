@@ -1,0 +1,98 @@
+"""The stand-ins for NVIDIA's tools, and the files in which they look up a machine's GPUs.
+
+They are shell scripts so that thousands of runs are cheap, and so that they also work in a busybox container.
+"""
+
+import shlex
+import shutil
+from pathlib import Path
+from string import Template
+
+from gpucert.sandbox.model import CARDS, Device, Machine
+
+STANDINS = Path(__file__).with_name("standins")
+
+_GPU_XML = Template((STANDINS / "gpu.xml").read_text(encoding="utf-8"))
+_SMI_ERRORS = {
+    "mismatched": ("Failed to initialize NVML: Driver/library version mismatch", 18),
+    "missing": ("NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver.", 9),
+}
+_CUDA_ERRORS = {
+    "mismatched": "system has unsupported display driver / cuda driver combination",
+    "missing": "no CUDA-capable device is detected",
+    "no-fabric-manager": "system not yet initialized",
+}
+
+
+def install(standin: str, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(STANDINS / standin, path)
+    path.chmod(0o755)
+
+
+def describe(machine: Machine, folder: Path) -> None:
+    """Write the folder that a container's `SIMULATED_GPUS` names."""
+    folder.mkdir(parents=True, exist_ok=True)
+    error, exit_code = _SMI_ERRORS.get(machine.kernel_module, ("", 0))
+    cuda_error = _CUDA_ERRORS.get(machine.kernel_module, "")
+    if int(machine.cuda.partition(".")[0]) < 12:
+        cuda_error = "CUDA driver version is insufficient for CUDA runtime version"
+    _variables(
+        folder / "machine.env",
+        DRIVER=machine.driver,
+        CUDA=machine.cuda,
+        SMI_ERROR=error,
+        SMI_EXIT=exit_code,
+        CUDA_ERROR=cuda_error,
+        FLOOD_MB=machine.log_flood_mb,
+        KERNEL_SECONDS=f"{machine.kernel_seconds:g}",
+    )
+    for device in machine.devices():
+        lost = f"Unable to determine the device handle for GPU{_bus(device)[4:]}: Unknown Error"
+        facts = {
+            "CARD": device.card_uuid,
+            "MODEL": CARDS[machine.card].name,
+            "LOST": "" if device.state.on_bus else lost,
+        }
+        kernels: str = device.state.kernels
+        if device.profile:
+            _variables(folder / f"{device.uuid}.env", **facts, PROFILE=device.profile, KERNELS=kernels)
+            kernels = ""  # a partitioned card itself runs nothing
+        _variables(folder / f"{device.card_uuid}.env", **facts, XML=gpu_xml(machine, device), KERNELS=kernels)
+
+
+def gpu_xml(machine: Machine, device: Device) -> str:
+    card, state, vgpu = CARDS[machine.card], device.state, machine.card.endswith("vgpu")
+    rows = "".join(
+        f"<remapped_row_{tag}>{'Yes' if state.row_remap == value else 'No'}</remapped_row_{tag}>"
+        for tag, value in (("pending", "pending"), ("failure", "failed"))
+    )
+    status = "Licensed (Expiry: Permanent)" if state.licensed else "Unlicensed"
+    licence = (
+        f"<vgpu_software_licensed_product><license_status>{status}</license_status></vgpu_software_licensed_product>"
+    )
+    return _GPU_XML.substitute(
+        bus=_bus(device),
+        name=card.name,
+        uuid=device.card_uuid,
+        mig="Enabled" if state.mig else "Disabled" if card.mig else "N/A",
+        virtualization="VGPU" if vgpu else "None",
+        licence=licence if vgpu else "",
+        recovery="Reset" if state.needs_reset else "None",
+        width=state.pcie_width,
+        slowdown="Active" if state.overheated else "Not Active",
+        memory="Insufficient Permissions" if state.mig else f"{card.memory_mib} MiB",
+        ecc_mode="Enabled" if card.ecc else "N/A",
+        ecc_errors=state.ecc_errors if card.ecc else "N/A",
+        rows=rows if card.row_remapping and not state.mig else "N/A",
+        temperature=91 if state.overheated else 33,
+        power_limit=f"{card.power_limit_w:.2f} W" if card.power_limit_w else "N/A",
+    )
+
+
+def _bus(device: Device) -> str:
+    return f"00000000:{7 + 8 * device.index:02X}:00.0"
+
+
+def _variables(path: Path, **values: object) -> None:
+    path.write_text("".join(f"{key}={shlex.quote(str(value))}\n" for key, value in values.items()), encoding="utf-8")

@@ -1,0 +1,54 @@
+"""Mutating webhooks that do what a well-meant policy might."""
+
+import base64
+import json
+import math
+import secrets
+from collections.abc import Sequence
+
+from aiohttp import web
+
+from gpucert.sandbox.api import Obj
+
+
+def _rounds_requests(pod: Obj) -> list[Obj]:
+    changes = []
+    for number, container in enumerate(pod["spec"]["containers"]):
+        for resource, amount in container.get("resources", {}).get("limits", {}).items():
+            if resource.startswith("nvidia.com/"):
+                whole = str(math.ceil(int(amount[:-1]) / 1000)) if amount.endswith("m") else amount
+                path = f"/spec/containers/{number}/resources/{{}}/{resource.replace('/', '~1')}"
+                changes += [{"op": "add", "path": path.format(side), "value": whole} for side in ("requests", "limits")]
+    return changes
+
+
+def _drops_selectors(pod: Obj) -> list[Obj]:
+    return [{"op": "remove", "path": "/spec/nodeSelector"}] if pod["spec"].get("nodeSelector") else []
+
+
+_MUTATIONS = {"rounds-requests": _rounds_requests, "drops-selectors": _drops_selectors}
+
+
+class Webhook:
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = names
+        self._path = f"/{secrets.token_urlsafe(24)}"  # the API server shows a webhook no certificate
+        self.app = web.Application()
+        self.app.router.add_post(self._path, self._review)
+
+    def registration(self, port: int, ca: bytes) -> Obj:
+        hook = {
+            "name": "policy.example.com",
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "None",
+            "clientConfig": {"url": f"https://127.0.0.1:{port}{self._path}", "caBundle": base64.b64encode(ca).decode()},
+            "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}],
+        }
+        return {"metadata": {"name": "policy"}, "webhooks": [hook]}
+
+    async def _review(self, request: web.Request) -> web.Response:
+        review = await request.json()
+        asked = review.pop("request")
+        patch = json.dumps([change for name in self._names for change in _MUTATIONS[name](asked["object"])])
+        answer = {"uid": asked["uid"], "allowed": True, "patchType": "JSONPatch"}
+        return web.json_response({**review, "response": {**answer, "patch": base64.b64encode(patch.encode()).decode()}})
