@@ -1,0 +1,1 @@
+"""Probe pods, the scripts that run in them, and what an administrator installs."""

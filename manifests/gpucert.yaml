@@ -1,0 +1,23 @@
+# Run in this existing namespace. Without it, each run creates its own.
+# namespace: gpucert
+
+# Pull from another registry. `gpucert images` lists what to copy there.
+# mirror: registry.example.com/mirror
+# pull_secrets: {namespace: default, names: [registry-login]}
+
+# Taints to tolerate, beyond nvidia.com/gpu and sku=gpu.
+# tolerations:
+#   - {key: dedicated, value: training, effect: NoSchedule}
+
+# `auto` takes the one that the device plugin runs under; `none` sets no class.
+# runtime_class: auto
+
+# Laid over the pods, the Jobs and the namespace that a run creates.
+# patches:
+#   pod:
+#     metadata: {labels: {kueue.x-k8s.io/queue-name: checks}}
+
+# The most that a run holds at once, and how long it may take. What this leaves out is untested.
+# limits: {gpus: 16, pods: 50, duration: 30m}
+
+# timeouts: {schedule: 1m, pull: 30m, start: 3m, run: 10m}

@@ -1,0 +1,10 @@
+# The dead man's switch. This Job runs no pod, but owns every pod of a run, and the run keeps pushing its deadline back.
+# When the run dies the deadline passes, the Job is deleted, and the garbage collector takes the pods with it. That
+# includes pods that were never scheduled, which their own activeDeadlineSeconds does not cover.
+apiVersion: batch/v1
+kind: Job
+spec:
+  parallelism: 0
+  completions: 1
+  backoffLimit: 0
+  ttlSecondsAfterFinished: 0

@@ -1,0 +1,7 @@
+# Holds a node's free GPUs, reads their health, and runs NVIDIA's vectoradd sample on each in turn.
+spec:
+  containers:
+    - name: probe
+      command: [/bin/sh, /gpucert/survey.sh]
+      env:
+        - {name: SAMPLE, value: /cuda-samples/sample}

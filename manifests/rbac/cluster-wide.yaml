@@ -1,0 +1,42 @@
+# For runs that create a namespace and priority classes of their own: `kubectl apply -f cluster-wide.yaml`.
+# Whoever may create pods in every namespace can reach every secret. To grant less, see namespaced.yaml.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: gpucert
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: gpucert
+  namespace: gpucert
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpucert
+rules:
+  # Discovery, and the nodes that other runs have taken.
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list]}
+  - {apiGroups: [""], resources: [limitranges], verbs: [list]}
+  # What a run creates.
+  - {apiGroups: [""], resources: [namespaces], verbs: [create, get, list, watch, delete]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [create, get, list, delete]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, get, list, watch, patch, deletecollection]}
+  - {apiGroups: [""], resources: [pods], verbs: [create, get, list, watch, delete, deletecollection]}
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+  - {apiGroups: [""], resources: [events], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [configmaps, resourcequotas], verbs: [create, get, delete, deletecollection]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [create, get, patch, delete, deletecollection]}
+  # Only if `pull_secrets` is set:
+  # - {apiGroups: [""], resources: [secrets], verbs: [create, get, deletecollection]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: gpucert
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpucert}
+subjects:
+  - {kind: ServiceAccount, name: gpucert, namespace: gpucert}

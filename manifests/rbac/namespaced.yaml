@@ -1,0 +1,62 @@
+# For runs with `namespace: gpucert` in their config, which write nowhere else:
+# `kubectl apply -f namespaced.yaml -f priority-classes.yaml`.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: gpucert
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: gpucert
+  namespace: gpucert
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: gpucert
+  namespace: gpucert
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, get, watch, patch, deletecollection]}
+  - {apiGroups: [""], resources: [pods], verbs: [create, get, watch, delete, deletecollection]}
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+  - {apiGroups: [""], resources: [events], verbs: [watch]}
+  - {apiGroups: [""], resources: [limitranges], verbs: [list]}
+  - {apiGroups: [""], resources: [configmaps, resourcequotas], verbs: [create, get, delete, deletecollection]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [create, get, patch, delete, deletecollection]}
+  # Only if `pull_secrets` names another namespace, in which it also needs to get them:
+  # - {apiGroups: [""], resources: [secrets], verbs: [create, get, deletecollection]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: gpucert
+  namespace: gpucert
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: gpucert}
+subjects:
+  - {kind: ServiceAccount, name: gpucert, namespace: gpucert}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpucert-read
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods, events], verbs: [list]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list]}
+  # Only where GPUs are shared and no GFD label says so, to read the device plugin's config:
+  # - {apiGroups: [""], resources: [configmaps], resourceNames: [nvidia-device-plugin-configs], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: gpucert-read
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpucert-read}
+subjects:
+  - {kind: ServiceAccount, name: gpucert, namespace: gpucert}

@@ -1,0 +1,4 @@
+. "$SCRIPTS/lib.sh"
+
+record list list_devices
+finish

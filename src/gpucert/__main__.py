@@ -1,0 +1,3 @@
+from gpucert.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,85 @@
+"""Declaring checks."""
+
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Generic, Literal, TypeVar
+
+import pytest
+
+from gpucert.outcomes import Finding, Problem
+from gpucert.results import CheckResult, NodeResult
+from gpucert.run.plan import Plan
+
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., None])
+
+Subject = Literal["node", "pool", "one-node", "cluster"]
+"""What gets an item: each node; one node of each pool (in `nightly` and `benchmark`, each); one node; or none."""
+
+
+@dataclass(frozen=True)
+class Check:
+    id: str
+    suite: "Suite"
+    subject: Subject
+    finding: Finding | None
+    """What a failed assert means, unless a rule of `diagnosis` knows its message. With None, it only warns."""
+
+
+@dataclass(frozen=True)
+class Suite:
+    """A group of checks with a marker of the same name. On each node, suites run in their `order`."""
+
+    name: str
+    order: int
+    profiles: tuple[str, ...] = ("acceptance", "nightly")
+    subject: Subject = "node"
+    joins: Callable[[Plan], bool] | None = None
+    """Whether it runs although the profile does not have it."""
+    disruptive: bool = False
+    """Nothing but `--disruptive` lets it run."""
+
+    def check(self, name: str, finding: Finding, subject: Subject | None = None) -> Callable[[F], F]:
+        """A test that fails the run. Its docstring is the requirement."""
+        return self._mark(Check(f"{self.name}.{name}", self, subject or self.subject, finding))
+
+    def advice(self, name: str, subject: Subject | None = None) -> Callable[[F], F]:
+        """A test whose failed assert is a warning."""
+        return self._mark(Check(f"{self.name}.{name}", self, subject or self.subject, None))
+
+    @staticmethod
+    def _mark(check: Check) -> Callable[[F], F]:
+        return lambda test: pytest.mark.gpucert(check)(test)
+
+
+CURRENT: ContextVar[tuple[CheckResult, str | None]] = ContextVar("current")
+"""The result that the running test adds to, and the GPU that it was called for."""
+
+
+def warn(message: str) -> None:
+    """Report something from a test, and leave the verdict alone."""
+    result, gpu = CURRENT.get()
+    result.warnings.append(f"{gpu}: {message}" if gpu else message)
+
+
+def note(message: str) -> None:
+    """Have every report say, once, what a pass of this test does not prove."""
+    CURRENT.get()[0].notes.append(message)
+
+
+@dataclass(frozen=True)
+class EachGpu(Generic[T]):
+    """A fixture's value that has its test called once for each GPU, with that GPU's entry in its place."""
+
+    by_uuid: Mapping[str, T | Problem]
+    left_out: Problem | None = None
+    """Why some of the node's GPUs have no entry. The check cannot pass without them."""
+
+
+@dataclass(frozen=True)
+class Fleet:
+    """What the checks of all nodes found, for the checks of the whole cluster."""
+
+    nodes: list[NodeResult]
+    checks: list[CheckResult]

@@ -1,0 +1,68 @@
+"""The `gpucert` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from gpucert import __version__, options
+from gpucert.errors import BadUsage, GpucertError
+from gpucert.text import printable
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise BadUsage(f"{message}; see `{self.prog} --help`")
+
+
+def _workers(text: str) -> str:
+    if not (text.isdigit() or text == "auto"):
+        raise argparse.ArgumentTypeError(f"'{text}' is neither a number nor 'auto'")
+    return text
+
+
+def parser() -> argparse.ArgumentParser:
+    root = _Parser(prog="gpucert", description="Certify every GPU of a Kubernetes cluster.", allow_abbrev=False)
+    root.add_argument("--version", action="version", version=f"gpucert {__version__}")
+    commands = root.add_subparsers(dest="command", required=True)
+
+    def command(name: str, summary: str, epilog: str | None = None) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary, epilog=epilog, allow_abbrev=False)
+
+    codes = "Exit codes: 0 pass, 1 fail, 5 incomplete, 2 interrupted, 3 could not run, 4 bad usage."
+    run = command("run", "test the GPUs of a cluster", codes)
+    options.add_run_options(run.add_argument)
+    run.add_argument("-m", metavar="EXPR", help="only these suites, whatever the profile: 'driver or cuda'")
+    run.add_argument("-k", metavar="EXPR", help="only the checks whose id or node matches: 'not preemption'")
+    run.add_argument("-n", metavar="WORKERS", type=_workers, help="share the nodes between this many processes")
+
+    init = command("init", "write a gpucert.yaml that expects the cluster as it is now")
+    options.add_cluster_options(init.add_argument)
+    options.add_config_option(init.add_argument)
+
+    options.add_config_option(command("images", "list every image that a run may pull").add_argument)
+
+    cleanup = command("cleanup", "remove what dead runs left behind")
+    options.add_cluster_options(cleanup.add_argument)
+    options.add_config_option(cleanup.add_argument)
+
+    actions = command("sandbox", "a local cluster with simulated GPUs").add_subparsers(dest="action", required=True)
+    options.add_scenario_options(
+        actions.add_parser("up", help="keep one running, and print its kubeconfig").add_argument
+    )
+    actions.add_parser("faults", help="list the faults that --fault takes")
+    return root
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    try:
+        arguments = parser().parse_args(words)
+        arguments.words = words[1:]
+        return int(importlib.import_module(f"gpucert.commands.{arguments.command}").main(arguments))
+    except GpucertError as error:
+        print(f"gpucert: {printable(str(error))}", file=sys.stderr)
+        return error.exit_code
+    except KeyboardInterrupt:
+        return 2

@@ -1,0 +1,52 @@
+"""`gpucert init`."""
+
+import argparse
+
+from packaging.version import InvalidVersion, Version
+
+from gpucert import config, target, templates
+from gpucert.errors import BadUsage, GpucertError
+from gpucert.inventory.discovery import Cluster, Selection, discover
+from gpucert.kube.access import Access
+from gpucert.text import count
+
+
+def main(arguments: argparse.Namespace) -> int:
+    path = arguments.gpucert_config or config.DEFAULT_FILE
+    if path.exists():
+        raise BadUsage(f"{path} exists already; move it, or name another file with --config")
+    with target.connected(Access.find(arguments.kubeconfig, arguments.context), config.Timeouts().api) as api:
+        cluster = discover(api, Selection())
+    if not cluster.nodes:
+        raise GpucertError(f"{cluster.server} has no NVIDIA GPU node, so there is nothing to expect")
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(_expectations(cluster) + templates.ROOT.joinpath("gpucert.yaml").read_text(encoding="utf-8"))
+    except OSError as error:
+        raise GpucertError(f"cannot write {path}: {error.strerror}") from None
+    gpus = count(sum(node.cards for node in cluster.nodes.values()), "simulated GPU" if cluster.simulated else "GPU")
+    print(f"Wrote {path}, which expects {gpus} on {count(len(cluster.nodes), 'node')}.")
+    return 0
+
+
+def _expectations(cluster: Cluster) -> str:
+    nodes = cluster.nodes.values()
+    try:
+        driver = f'driver: ">={min(Version(node.labelled_driver or "") for node in nodes).major}"'
+    except InvalidVersion:
+        driver = '# driver: ">=570" # not every node has a label with its version'
+    gpus = f"gpus: {sum(node.cards for node in nodes)} # physical cards"
+    if not all(node.advertised and (node.labelled_count or not node.has_mig) and not node.single_mig for node in nodes):
+        gpus = f"# {gpus}; an estimate, so compare it with a run's count first"
+    lines = [
+        f"# Written by `gpucert init`{', from simulated GPUs' if cluster.simulated else ''}. Every key is optional.",
+        "",
+        "# Whatever is expected here and missing from the cluster fails the run.",
+        "expect:",
+        f"  gpu_nodes: {len(nodes)} # or a range such as 2-8, where an autoscaler is at work",
+        f"  {gpus}",
+        f"  {driver}",
+        f"  features: [{', '.join(sorted(cluster.features))}]",
+        "  min_coverage: 1.0 # a busy cluster may accept less; the report still names what was left out",
+    ]
+    return "\n".join(lines) + "\n\n"

@@ -1,0 +1,22 @@
+"""`gpucert run`: pytest on the installed suites, untouched by any pytest configuration that lies around."""
+
+import argparse
+import os
+from pathlib import Path
+
+import pytest
+
+import gpucert.suites
+
+
+def main(arguments: argparse.Namespace) -> int:
+    suites = Path(gpucert.suites.__file__).parent
+    for variable in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS", "ALLURE_TESTPLAN_PATH"):
+        os.environ.pop(variable, None)
+    isolated = ["-c", os.devnull, f"--rootdir={suites.parent}", "--noconftest", "--disable-plugin-autoload"]
+    plugins = ["xdist", "allure_pytest", "gpucert.plugin", "no:cacheprovider", "no:logging", "no:faulthandler"]
+    quiet = ["--live", "-qqq", "--no-header", "--tb=short", "--capture=no", "--disable-warnings", "-rN"]
+    strict = ["--import-mode=importlib", "--strict-markers"]
+    return int(
+        pytest.main([str(suites), *isolated, *(f"-p{each}" for each in plugins), *quiet, *strict, *arguments.words])
+    )

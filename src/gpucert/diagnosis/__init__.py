@@ -1,0 +1,1 @@
+"""From evidence to the layer that broke."""

@@ -1,0 +1,48 @@
+"""The faults that the engine itself can meet, whatever the check."""
+
+from gpucert.outcomes import Finding
+
+DESCRIBE = "kubectl describe node {node}"
+ON_NODE = "kubectl get pods -A -o wide --field-selector spec.nodeName={node}"
+
+NODE_DOWN = Finding("unknown", "The node is not Ready", f"{DESCRIBE}; then on it: journalctl -u kubelet")
+NOT_ADVERTISED = Finding(
+    "device-plugin",
+    "The node has GPUs but offers none to pods",
+    f"{ON_NODE}; then read the device plugin's log",
+)
+UNHEALTHY = Finding(
+    "hardware",
+    "The device plugin marked a GPU unhealthy",
+    "On {node}: dmesg | grep -i xid; after the repair, restart the device plugin",
+)
+NOT_SCHEDULED = Finding(
+    "scheduler",
+    "A pod that fits on the node was not scheduled",
+    "kubectl -n kube-system get pods -l component=kube-scheduler; then read the scheduler's log",
+)
+MISPLACED = Finding(
+    "scheduler",
+    "A pod ran on a node that its selector rules out",
+    "kubectl get mutatingwebhookconfigurations; then check the scheduler's profile",
+)
+NOT_PULLED = Finding(
+    "image",
+    "A probe's image cannot be pulled",
+    "gpucert images; then check that {node} reaches the registry, or set `mirror` and `pull_secrets`",
+)
+NOT_STARTED = Finding("runtime", "A GPU pod does not start", "On {node}: journalctl -u containerd -u crio -u kubelet")
+NOT_ADMITTED = Finding(
+    "device-plugin",
+    "The kubelet refuses a GPU pod that the scheduler placed",
+    "On {node}: journalctl -u kubelet | grep -i allocate; restarting the kubelet clears stale allocations",
+)
+HUNG = Finding("unknown", "A probe hangs", "On {node}: dmesg | grep -i -e xid -e nvrm")
+CRASHED = Finding(
+    "unknown", "A probe failed", "Read the probe's log in the Allure results; on {node}: dmesg | grep NVRM"
+)
+STUCK = Finding(
+    "runtime",
+    "A deleted pod stays Terminating",
+    "On {node}: journalctl -u kubelet. Do not force-delete it: the kubelet may go on counting its GPUs",
+)

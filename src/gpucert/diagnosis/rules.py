@@ -1,0 +1,95 @@
+"""What the messages of drivers, runtimes and tools mean. The first rule that matches decides."""
+
+import re
+
+from gpucert.diagnosis import findings
+from gpucert.outcomes import ClusterFault, Finding, Problem, Untested
+from gpucert.text import excerpt
+
+_XID = "On {node}: dmesg | grep -i xid; nvidia-smi -q"
+
+RULES: list[tuple[str, Finding]] = [
+    (
+        r"driver/library version mismatch",
+        Finding(
+            "driver",
+            "The driver's libraries and its loaded kernel module differ in version",
+            "On {node}: cat /proc/driver/nvidia/version; then reboot it",
+        ),
+    ),
+    (
+        r"driver not loaded|couldn't communicate with the NVIDIA driver",
+        Finding(
+            "driver", "The NVIDIA kernel module is not loaded", "On {node}: lsmod | grep nvidia; dmesg | grep NVRM"
+        ),
+    ),
+    (
+        r"system not yet initialized",
+        Finding(
+            "driver",
+            "CUDA cannot start, as on an NVSwitch machine whose fabric manager is not running",
+            "On {node}: systemctl status nvidia-fabricmanager",
+        ),
+    ),
+    (
+        r"unable to determine the device handle|GPU is lost|fallen off the bus",
+        Finding("hardware", "A GPU no longer answers on the PCIe bus", _XID),
+    ),
+    (
+        r"uncorrectable ECC error|infoROM is corrupted",
+        Finding("hardware", "A GPU reports damaged memory", _XID),
+    ),
+    (
+        r"result verification failed",
+        Finding("hardware", "A GPU computes wrong results", "kubectl cordon {node}; then on it: dcgmi diag -r 3"),
+    ),
+    (
+        r"no runtime for \S+ is configured|failed to find runtime handler",
+        Finding(
+            "runtime",
+            "The container runtime has no handler for the runtime class",
+            "On {node}: containerd config dump | grep nvidia; point the toolkit at the config file really in use",
+        ),
+    ),
+    (
+        r"unresolvable CDI devices|CDI device injection failed",
+        Finding("runtime", "The runtime cannot find the GPU's CDI description", "On {node}: ls /etc/cdi /var/run/cdi"),
+    ),
+    (
+        r"failed to initialize NVML: unknown error",
+        Finding(
+            "runtime",
+            "A container has lost access to its GPU's device nodes",
+            "On {node}: nvidia-ctk system create-dev-char-symlinks --create-all",
+        ),
+    ),
+    (
+        r"nvidia-smi\W+(not found|no such file)|couldn't find libnvidia-ml|driver version is insufficient",
+        Finding(
+            "runtime",
+            "A pod that was given a GPU did not get the driver's libraries",
+            "kubectl get runtimeclass; set `runtime_class`, or check the container toolkit on {node}",
+        ),
+    ),
+    (r"Allocate failed due to|UnexpectedAdmissionError", findings.NOT_ADMITTED),
+]
+
+UNSUITED = re.compile(
+    r"unsatisfied condition: cuda>=|no kernel image is available|unsupported toolchain|exec format error", re.IGNORECASE
+)
+"""The image was built for a newer driver, or for another GPU or processor. An old card is not a broken card."""
+
+
+def match(evidence: str) -> Finding | None:
+    return next((finding for pattern, finding in RULES if re.search(pattern, evidence, re.IGNORECASE)), None)
+
+
+def unsuited(evidence: str, image_key: str) -> Untested:
+    return Untested(f"the image does not suit this GPU or driver; set images.{image_key}: {excerpt(evidence)}")
+
+
+def explain(evidence: str, otherwise: Finding, image_key: str = "vectoradd") -> Problem:
+    """The problem that a pod's or a tool's failure amounts to."""
+    if UNSUITED.search(evidence):
+        return unsuited(evidence, image_key)
+    return ClusterFault(excerpt(evidence), match(evidence) or otherwise)

@@ -1,0 +1,61 @@
+"""The pytest plugin. It does nothing unless `suites/` is named on the command line.
+
+A run has three phases. The controller (`controller`) discovers the cluster and sets up what is shared. The nodes'
+items then run (`collection`, `judge`), in this process or in xdist workers. Last, the controller runs the items about
+the whole cluster, cleans up and reports.
+"""
+
+import pickle
+import pkgutil
+import signal
+from pathlib import Path
+
+import pytest
+
+import gpucert.fixtures
+import gpucert.suites
+from gpucert import options
+from gpucert.plugin import controller
+from gpucert.plugin.collection import Collection
+from gpucert.plugin.judge import Judge
+
+SUITES = Path(gpucert.suites.__file__).resolve().parent
+
+pytest_plugins = [f"gpucert.fixtures.{each.name}" for each in pkgutil.iter_modules(gpucert.fixtures.__path__)]
+
+_ACTIVE = pytest.StashKey[bool]()
+
+
+def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
+    group = parser.getgroup("gpucert", "certifying a GPU cluster (pytest suites/)")
+    # pytest-kind defines --kubeconfig too, and pytest crashes on a second definition.
+    options.add_run_options(group.addoption, kubeconfig=not pluginmanager.has_plugin("pytest-kind"))
+    group.addoption("--live", action="store_true", help="show gpucert's progress in place of pytest's")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> int | None:
+    if _ACTIVE in config.stash or config.option.help or config.option.version:
+        return None
+    here = config.invocation_params.dir
+    config.stash[_ACTIVE] = any((here / arg.partition("::")[0]).resolve().is_relative_to(SUITES) for arg in config.args)
+    if not config.stash[_ACTIVE]:
+        return None
+    if handed := getattr(config, "workerinput", None):
+        plan = pickle.loads(handed["gpucert"])
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: plan.stop.interrupt())
+        config.option.loadgroup = True
+        config.pluginmanager.register(Collection(plan, worker=True))
+        config.pluginmanager.register(Judge(plan))
+        return None
+    return controller.conduct(config, lambda: int(config.hook.pytest_cmdline_main(config=config)))
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "gpucert: set by Suite.check")
+
+
+def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:
+    """`pytest .` must not start pods on whatever cluster happens to be current."""
+    return True if collection_path == SUITES and not config.stash.get(_ACTIVE, False) else None

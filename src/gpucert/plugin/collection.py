@@ -1,0 +1,79 @@
+"""Which items there are: one for each check and subject, in the order in which a node gets to them."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import pytest
+
+from gpucert.checks import Check
+from gpucert.probes.probe import Probe, in_order
+from gpucert.run.plan import Plan
+
+
+def check_of(item: pytest.Item) -> Check | None:
+    mark = item.get_closest_marker("gpucert")
+    return mark.args[0] if mark else None
+
+
+def node_of(item: pytest.Item) -> str | None:
+    name = item.callspec.params.get("node") if hasattr(item, "callspec") else None
+    return name if isinstance(name, str) else None
+
+
+def subjects(plan: Plan, check: Check) -> dict[str, list[str]]:
+    """The nodes that get an item, each with the nodes that it stands for."""
+    names = list(plan.cluster.nodes)
+    if check.subject == "one-node":
+        return {plan.best_of(names): names} if names else {}
+    if check.subject == "pool" and plan.profile not in ("nightly", "benchmark"):
+        return plan.pools
+    return {name: [] for name in names}
+
+
+def work_of(items: Iterable[pytest.Item]) -> dict[str, list[Probe]]:
+    """The probes that each node must run for these items."""
+    fixtures: dict[str, list[str]] = defaultdict(list)
+    for item in items:
+        if (node := node_of(item)) and isinstance(item, pytest.Function):
+            fixtures[node] += item.fixturenames
+    return {node: probes for node, names in fixtures.items() if (probes := in_order(names))}
+
+
+class Collection:
+    def __init__(self, plan: Plan, *, worker: bool) -> None:
+        self._plan, self._worker = plan, worker
+        self.suites: dict[str, pytest.MarkDecorator] = {}
+
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+        if (check := check_of(metafunc.definition)) and check.subject != "cluster":
+            if "node" not in metafunc.fixturenames:
+                metafunc.fixturenames.insert(0, "node")
+            metafunc.parametrize("node", list(subjects(self._plan, check)), indirect=True)
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        if check := check_of(item):
+            if (suite := check.suite.name) not in self.suites:
+                item.config.addinivalue_line("markers", f"{suite}: a gpucert suite")
+                self.suites[suite] = getattr(pytest.mark, suite)
+            item.add_marker(self.suites[suite])
+            item.extra_keyword_matches.add(check.id)
+            if node := node_of(item):
+                item.add_marker(pytest.mark.xdist_group(f"shard-{self._plan.shard_of(node)}"))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
+        def wanted(item: pytest.Item) -> bool:
+            if not (check := check_of(item)):
+                return True
+            suite, plan = check.suite, self._plan
+            joins = bool(suite.joins and suite.joins(plan))
+            if suite.disruptive and not plan.disruptive:
+                return False
+            in_profile = bool(config.option.markexpr) or plan.profile in suite.profiles or joins
+            return in_profile and (not self._worker if check.subject == "cluster" else node_of(item) is not None)
+
+        def place(item: pytest.Item) -> tuple[int, int]:
+            check, numbers = check_of(item), self._plan.numbers
+            return numbers.get(node_of(item) or "", len(numbers)), check.suite.order if check else 0
+
+        items[:] = sorted(filter(wanted, items), key=place)

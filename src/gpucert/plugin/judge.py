@@ -1,0 +1,187 @@
+"""Running the items: each gets its probes' observations, and leaves a result on its pytest report."""
+
+import functools
+import inspect
+import time
+from collections import Counter
+from collections.abc import Callable, Generator
+
+import allure_commons
+import pytest
+from allure_pytest.listener import AllureListener
+from pydantic import BaseModel
+
+from gpucert.inventory.node import GpuNode
+from gpucert.outcomes import Blocked, ClusterFault, CouldNotAsk
+from gpucert.plugin.assessment import CAUGHT, Assessment
+from gpucert.plugin.collection import check_of, node_of, subjects, work_of
+from gpucert.probes.probe import in_order
+from gpucert.probes.shard import Shard
+from gpucert.probes.trail import Trail
+from gpucert.report import allure, live
+from gpucert.results import CheckResult, Measurement, Sighting, Suspicion
+from gpucert.run.plan import Plan
+
+_ASSESSMENT = pytest.StashKey[Assessment]()
+
+
+class Record(BaseModel):
+    """What an item tells the controller."""
+
+    check: CheckResult
+    suspicions: list[Suspicion]
+    sighting: Sighting | None
+    measurements: list[Measurement]
+
+
+class Judge:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._shards: dict[int, Shard] = {}
+        self._items_left: Counter[str | None] = Counter()
+        self._trails: dict[str, Trail] = {}
+        self._subjects = functools.cache(functools.partial(subjects, plan))
+        self.abandoned: str | None = None
+        """Once set, a node's item is not run but reported as an error with this message."""
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_configure(self, config: pytest.Config) -> None:
+        config.add_cleanup(self.close)
+
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        config = session.config
+        if self._plan.folder:
+            self._writer = allure.Writer(self._plan.folder)
+            helpers = [self._writer]
+            self._listener: AllureListener = config.pluginmanager.get_plugin("allure_listener")  # there with --alluredir
+            if self._listener is None:
+                helpers.append(listener := AllureListener(config))
+                config.pluginmanager.register(listener, "allure_listener")
+                self._listener = listener
+            for each in helpers:
+                allure_commons.plugin_manager.register(each)
+                config.add_cleanup(functools.partial(allure_commons.plugin_manager.unregister, each))
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._items_left.update(map(node_of, session.items))
+
+    def close(self) -> None:
+        while self._shards:
+            self._shards.popitem()[1].close()
+
+    @pytest.fixture(scope="session")
+    def plan(self) -> Plan:
+        """The config, the cluster as it was discovered, and the options of the run."""
+        return self._plan
+
+    @pytest.fixture
+    def node(self, request: pytest.FixtureRequest) -> GpuNode:
+        """The node that this item is about."""
+        return self._plan.cluster.nodes[request.param]
+
+    @pytest.fixture
+    def observe(self, request: pytest.FixtureRequest, node: GpuNode) -> Callable[[str], object]:
+        """Gives what a probe observed on the node, or raises its problem."""
+
+        def observation(name: str) -> object:
+            shard = self._shard(request.session, node.name)
+            for each in in_order([name]):
+                run = shard.result(node.name, each.name)
+                self._trails[each.name] = run.trail
+            if isinstance(run.problem, ClusterFault):
+                check = check_of(request.node)
+                if run.reported or not (check and check.finding):
+                    raise Blocked(run.problem)
+                run.reported = True
+            if run.problem:
+                raise run.problem
+            return run.observation
+
+        return observation
+
+    def _shard(self, session: pytest.Session, node: str) -> Shard:
+        number = self._plan.shard_of(node)
+        if number not in self._shards:
+            work = {
+                name: probes for name, probes in work_of(session.items).items() if self._plan.shard_of(name) == number
+            }
+            self._shards[number] = Shard(self._plan, work, functools.partial(live.tell, self._plan.scratch))
+        return self._shards[number]
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
+        if not (check := check_of(item)):
+            return (yield)
+        node = node_of(item)
+        result = CheckResult(
+            id=check.id,
+            node=node,
+            outcome="error",
+            message="the check did not run",
+            requirement=inspect.getdoc(getattr(item, "function", None)) or "",
+            stands_for=self._subjects(check)[node] if node else [],
+        )
+        assessment = item.stash[_ASSESSMENT] = Assessment(check, result)
+        self._trails, self._started = {}, time.monotonic()
+        try:
+            return (yield)
+        except CAUGHT as error:
+            assessment.raised(error)
+        return _end_as(result)
+
+    @pytest.hookimpl(specname="pytest_runtest_setup", tryfirst=True)
+    def pytest_runtest_setup_refusal(self, item: pytest.Item) -> None:
+        if node := node_of(item):
+            if self.abandoned:
+                raise CouldNotAsk(self.abandoned)
+            if problem := self._plan.withdrawn(self._plan.cluster.nodes[node]):
+                raise problem
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
+        if not (assessment := pyfuncitem.stash.get(_ASSESSMENT, None)):
+            return None
+        names = inspect.signature(pyfuncitem.obj).parameters
+        assessment.call(pyfuncitem.obj, {name: pyfuncitem.funcargs[name] for name in names})
+        _end_as(assessment.result)
+        return True
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if call.when == "teardown" and (assessment := item.stash.get(_ASSESSMENT, None)):
+            if call.excinfo and assessment.result.outcome != "failed":
+                assessment.raised(call.excinfo.value)
+            report.gpucert = self._record(assessment).model_dump_json()  # type: ignore[attr-defined]
+            del item.stash[_ASSESSMENT]
+        return report
+
+    def _record(self, assessment: Assessment) -> Record:
+        result, trails = assessment.result, list(self._trails.values())
+        result.seconds = round(time.monotonic() - self._started, 3)
+        test = self._listener.allure_logger.get_test(None)
+        shown = [each for each in trails if each.steps or each.attachments]
+        self._writer.describe(test, result, shown, self._plan.cluster.simulated)
+        record = Record(
+            check=result,
+            suspicions=assessment.suspicions,
+            sighting=next((each.sighting for each in trails if each.sighting), None),
+            measurements=[measurement for each in trails for measurement in each.measurements],
+        )
+        for each in trails:  # told once is enough
+            each.sighting, each.measurements = None, []
+        self._items_left[result.node] -= 1
+        if result.node and not self._items_left[result.node]:
+            for shard in self._shards.values():
+                shard.forget(result.node)
+        return record
+
+
+def _end_as(result: CheckResult) -> None:
+    """Give pytest the nearest outcome that it has, with no traceback."""
+    if result.outcome in ("failed", "error"):
+        raise pytest.fail.Exception(f"[{result.layer or 'error'}] {result.message}", pytrace=False) from None
+    if result.outcome != "passed":
+        raise pytest.skip.Exception(f"{result.outcome}: {result.message}", _use_item_location=True) from None

@@ -1,0 +1,97 @@
+"""The controller's side of the pytest session: it gathers every item's record, and runs what no worker did."""
+
+import pickle
+from collections.abc import Generator
+from typing import Any
+
+import pytest
+
+from gpucert.checks import Fleet
+from gpucert.plugin.collection import check_of, work_of
+from gpucert.plugin.judge import Judge, Record
+from gpucert.probes.probe import Probe
+from gpucert.report.live import Live
+from gpucert.report.terminal import Screen
+from gpucert.results import NodeResult, Sighting
+from gpucert.run.plan import Plan
+
+
+class Tally:
+    def __init__(self, plan: Plan, judge: Judge, screen: Screen | None) -> None:
+        self._plan, self._judge, self._screen = plan, judge, screen
+        self._live: Live | None = None
+        self._records: dict[str, Record] = {}
+        self._sightings: dict[str | None, Sighting] = {}
+        self.items: list[pytest.Item] | None = None
+        """The selected checks. None until collection has succeeded."""
+        self.work: dict[str, list[Probe]] = {}
+
+    @property
+    def records(self) -> list[Record]:
+        """In the order of the items, whichever worker was quicker."""
+        return [self._records[item.nodeid] for item in self.items or () if item.nodeid in self._records]
+
+    @property
+    def nodes(self) -> list[NodeResult]:
+        return [
+            NodeResult(
+                **dict(self._sightings.get(name) or Sighting(gpus_found=node.cards, gpus=[], holders=node.holders)),
+                name=name,
+                kernel=node.system.get("kernelVersion"),
+                kubelet=node.system.get("kubeletVersion"),
+                runtime=node.system.get("containerRuntimeVersion"),
+            )
+            for name, node in self._plan.cluster.nodes.items()
+        ]
+
+    @pytest.fixture
+    def fleet(self) -> Fleet:
+        """What the checks of all nodes found."""
+        return Fleet(self.nodes, [each.check for each in self.records])
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput["gpucert"] = pickle.dumps(self._plan)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self, session: pytest.Session) -> bool:
+        """xdist would leave collection to the workers, but only a controller that knows the items can miss one."""
+        session.perform_collect()
+        if not session.testsfailed:
+            self.items = [item for item in session.items if check_of(item)]
+            self.work = work_of(self.items)
+        return True
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        if self.items is None or not self._plan.folder:
+            return (yield)
+        if self._screen:
+            self._live = Live(self._screen, self._plan.scratch, len(self._plan.cluster.nodes), len(self.items))
+        try:
+            return (yield)
+        finally:
+            self._judge.close()
+            self._judge.abandoned = "no worker reported this check"
+            for item in self.items:
+                if item.nodeid not in self._records:
+                    session.config.hook.pytest_runtest_protocol(item=item, nextitem=None)
+            if self._live:
+                self._live.close()
+
+    @pytest.hookimpl(specname="pytest_runtestloop", tryfirst=True)
+    def pytest_runtestloop_of_a_dry_run(self, session: pytest.Session) -> bool | None:
+        return True if session.config.option.dry_run else None
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if text := getattr(report, "gpucert", None):
+            del report.gpucert  # pytest keeps every report to the end
+            record = self._records[report.nodeid] = Record.model_validate_json(text)
+            if record.sighting:
+                self._sightings[record.check.node] = record.sighting
+            if self._live:
+                self._live.check(record.check)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:
+        return ("", "", "") if self._screen else None

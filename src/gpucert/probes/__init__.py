@@ -1,0 +1,1 @@
+"""Running pods on nodes and turning what they do into observations."""

@@ -1,0 +1,71 @@
+"""Getting objects past a cluster's admission, without ever letting in a pod that could preempt a tenant."""
+
+import re
+import threading
+
+import tenacity
+
+from gpucert.kube.client import Api, ApiError
+from gpucert.kube.objects import PODS, Kind, Obj, merged
+from gpucert.outcomes import Untested
+from gpucert.run.plan import Plan
+from gpucert.run.workspace import PRIORITIES
+from gpucert.text import excerpt
+
+_NOT_YET = re.compile(r"error looking up service account|no PriorityClass with name|status unknown for quota")
+"""Controllers and caches need a moment to notice what a run has just created."""
+
+_QUOTA_IN_USE = re.compile(r"exceeded quota: .* used: (.*), limited:")
+
+
+class Refused(Untested):
+    def __init__(self, error: ApiError) -> None:
+        super().__init__(f"the cluster refused the probe: {excerpt(str(error), 600)}")
+        self.words = str(error)
+
+
+class Admission:
+    def __init__(self, api: Api, plan: Plan) -> None:
+        self._api, self._plan = api, plan
+        self._vetted: set[tuple[object, ...]] = set()
+        self._lock = threading.Lock()
+
+    def create(self, kind: Kind, body: Obj, *, dry_run: bool = False, queue: bool = True) -> Obj:
+        """With `queue`, wait for a quota that others are using: they may be this run's own probes."""
+
+        def may_pass(error: BaseException) -> bool:
+            used = _QUOTA_IN_USE.search(str(error))
+            waiting_helps = queue and used and re.search(r"=0*[1-9]", used[1])
+            return isinstance(error, ApiError) and bool(waiting_helps or _NOT_YET.search(str(error)))
+
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(may_pass),
+            wait=tenacity.wait_exponential(0.1, max=2),
+            stop=tenacity.stop_before_delay(self._plan.config.timeouts.schedule),
+            before=lambda _: self._plan.stop.raise_if_requested(),
+            reraise=True,
+        )
+        try:
+            return retrying(self._api.create, kind.path(self._plan.workspace.namespace), body, dry_run=dry_run)
+        except ApiError as error:
+            if error.status in (400, 403, 422) or "admission webhook" in str(error):
+                raise Refused(error) from None
+            raise
+
+    def vet(self, pod: Obj) -> None:
+        """Try each sort of pod without creating it, to see whether a webhook raises its priority."""
+        container = pod["spec"]["containers"][0]
+        sort = (pod["spec"]["priorityClassName"], container["image"], *container["resources"]["limits"])
+        with self._lock:
+            if sort in self._vetted:
+                return
+            trial = merged(pod, {"metadata": {"name": self._plan.workspace.name("trial")}})
+            spec = self.create(PODS, trial, dry_run=True)["spec"]
+            role = next(k for k, name in self._plan.workspace.priority_classes.items() if name == sort[0])
+            wanted = PRIORITIES[role]
+            if (spec.get("priority"), spec.get("preemptionPolicy")) != (wanted["value"], wanted["preemptionPolicy"]):
+                raise Untested(
+                    f"the cluster's admission gives probes the priority {spec.get('priority')} and the policy "
+                    f"{spec.get('preemptionPolicy')}, with which they might evict a tenant"
+                )
+            self._vetted.add(sort)

@@ -1,0 +1,65 @@
+"""The config's limits on how much is held at once."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from gpucert.config import Limits
+from gpucert.kube.watch import TICK
+from gpucert.outcomes import Untested
+from gpucert.run.stop import Stop
+
+
+@dataclass(frozen=True)
+class Demand:
+    """The most that a probe holds at once, and a guess at how long it holds it."""
+
+    pods: int = 0
+    gpus: int = 0
+    seconds: float = 0
+
+    def exceeds(self, limits: Limits) -> str | None:
+        for key in ("gpus", "pods"):
+            if (limit := getattr(limits, key)) and (needed := getattr(self, key)) > limit:
+                return f"the check needs {needed} {key} at once, and limits.{key} is {limit}"
+        return None
+
+
+class Budget:
+    def __init__(self, limits: Limits, stop: Stop, shards: int) -> None:
+        self._pulls = threading.Semaphore(max(1, limits.pulls // shards))
+        self._limits, self._stop = limits, stop
+        self._pods = self._gpus = 0
+        self._changed = threading.Condition()
+
+    @contextlib.contextmanager
+    def reserve(self, demand: Demand) -> Iterator[None]:
+        """All or nothing, so that two probes never each hold half of what both need."""
+        if reason := demand.exceeds(self._limits):
+            raise Untested(reason)
+        with self._changed:
+            while Demand(self._pods + demand.pods, self._gpus + demand.gpus).exceeds(self._limits):
+                self._stop.raise_if_requested()
+                self._changed.wait(TICK)
+            self._change(demand, 1)
+        try:
+            yield
+        finally:
+            self._change(demand, -1)
+
+    @contextlib.contextmanager
+    def turn_to_pull(self) -> Iterator[None]:
+        """Held while a large image is on its way, so that a few nodes at a time load the registry."""
+        while not self._pulls.acquire(timeout=TICK):
+            self._stop.raise_if_requested()
+        try:
+            yield
+        finally:
+            self._pulls.release()
+
+    def _change(self, demand: Demand, sign: int) -> None:
+        with self._changed:
+            self._pods += sign * demand.pods
+            self._gpus += sign * demand.gpus
+            self._changed.notify_all()

@@ -1,0 +1,117 @@
+"""Filling in a probe's manifest for one node of one cluster."""
+
+import functools
+import math
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+
+from kubernetes.utils.quantity import parse_quantity
+
+from gpucert import templates
+from gpucert.inventory.node import GPU, GpuNode, Resource, Sharing
+from gpucert.kube.objects import Obj, dig, merged
+from gpucert.run.plan import Plan
+
+
+def container_patch(**fields: object) -> Obj:
+    return {"spec": {"containers": [{"name": "probe", **fields}]}}
+
+
+def environment(values: Mapping[str, object]) -> Obj:
+    """The kubelet expands `$(NAME)` in a value, and reads `$$` as `$`."""
+    return container_patch(env=[{"name": k, "value": str(v).replace("$", "$$")} for k, v in values.items()])
+
+
+def layered(layers: Iterable[str | Obj]) -> Obj:
+    """The base pod under some layers: names of files in `manifests/probes/`, or patches."""
+    parts = [templates.probe(each) if isinstance(each, str) else each for each in layers]
+    return dict(functools.reduce(merged, parts, templates.probe("base")))
+
+
+def image_key(template: Obj) -> str:
+    return str(template["spec"]["containers"][0]["image"])
+
+
+def pod(plan: Plan, node: GpuNode, what: str, template: Obj, resource: Resource, slots: int, role: str) -> Obj:
+    """The template, then the user's patch, then what keeps a probe safe."""
+    config, space = plan.config, plan.workspace
+    gpus = {resource.name: str(slots)}
+    if resource.sharing.strategy == "hami":  # with no figure, HAMi sets aside the card's whole memory
+        gpus["nvidia.com/gpumem"] = "1024"
+    runtime_class = {"auto": node.runtime_class, "none": None}.get(config.runtime_class, config.runtime_class)
+    limits = config.timeouts
+    pin = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node.name]}]}
+    parts = [
+        container_patch(
+            image=config.image(image_key(template)),
+            resources={"limits": gpus, "requests": gpus},
+        ),
+        environment({"SLOTS": slots, "KERNEL_SECONDS": math.ceil(limits.kernel), "HOLD_SECONDS": hold_seconds(plan)}),
+        {
+            "spec": {
+                "runtimeClassName": runtime_class,
+                "securityContext": {
+                    "runAsUser": dig(template, "spec", "securityContext", "runAsUser", default=space.user)
+                },
+                "tolerations": plan.tolerations,
+                "imagePullSecrets": [{"name": name} for name in space.pull_secrets] or None,
+                "volumes": [{"name": "scripts", "configMap": {"name": space.name("scripts")}}],
+            }
+        },
+        config.patches.pod,
+        {
+            "metadata": space.metadata(what),
+            "spec": {
+                "priorityClassName": space.priority_classes[role],
+                "activeDeadlineSeconds": math.ceil(limits.pull + limits.start)
+                + max(hold_seconds(plan), template["spec"].get("activeDeadlineSeconds", 0)),
+                "affinity": {
+                    "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [pin]}}
+                },
+            },
+        },
+    ]
+    result: Obj = functools.reduce(merged, parts, template)
+    for limit_range in space.limit_ranges:
+        result = merged(result, container_patch(resources=_within(result["spec"]["containers"][0], limit_range)))
+    return result
+
+
+def hold_seconds(plan: Plan) -> int:
+    """Longer than any wait for a running pod, so that the wait, with its better message, ends first."""
+    limits = plan.config.timeouts
+    return math.ceil(limits.run + limits.schedule + limits.start)
+
+
+def job(plan: Plan, pod: Obj, template: str = "job") -> Obj:
+    inner = {key: pod["metadata"][key] for key in ("labels", "annotations") if key in pod["metadata"]}
+    own = {
+        "metadata": {key: value for key, value in pod["metadata"].items() if key != "annotations"},
+        "spec": {
+            "activeDeadlineSeconds": pod["spec"]["activeDeadlineSeconds"],
+            "template": {"metadata": inner, "spec": pod["spec"]},
+        },
+    }
+    return dict(merged(merged(templates.probe(template), plan.config.patches.job), own))
+
+
+def anchor(plan: Plan) -> Obj:
+    """Its pod is never created, but a policy may judge the template as if it were."""
+    node = next(iter(plan.cluster.nodes.values()))
+    idle = pod(plan, node, "anchor", layered(["holder"]), Resource(GPU, 0, 0, Sharing()), 0, "probe")
+    return job(plan, idle, "anchor")
+
+
+def _within(container: Obj, limit_range: Obj) -> Obj:
+    """Move CPU and memory into what a LimitRange admits."""
+    resources: Obj = {"requests": {}, "limits": {}}
+    for name, unit, suffix in (("cpu", Decimal("0.001"), "m"), ("memory", Decimal(1), "")):
+        least = parse_quantity(dig(limit_range, "min", name, default=0))
+        most = parse_quantity(dig(limit_range, "max", name, default="1E"))
+        ratio = parse_quantity(dig(limit_range, "maxLimitRequestRatio", name, default="1E"))
+        request, limit = (parse_quantity(dig(container, "resources", side, name, default=0)) for side in resources)
+        limit = min(max(limit, least), most)
+        request = min(max(request, least, limit / ratio), limit)
+        resources["requests"][name] = f"{math.ceil(request / unit)}{suffix}"
+        resources["limits"][name] = f"{math.ceil(limit / unit)}{suffix}"
+    return resources

@@ -1,0 +1,137 @@
+"""A probe pod as last seen, and what its state means."""
+
+import re
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from gpucert.diagnosis import findings
+from gpucert.diagnosis.rules import explain
+from gpucert.kube.objects import Obj, condition, dig, name_of
+from gpucert.outcomes import ClusterFault, Problem, Unavailable, Untested
+from gpucert.text import excerpt
+
+_HOPELESS_PULL = re.compile(
+    r"not found|manifest unknown|unauthorized|forbidden|access denied|no match for platform|no such host|x509", re.I
+)
+_PULL_ATTEMPTS = 3
+_NO_HANDLER = re.compile(r"no runtime for|failed to find runtime handler")
+_NO_CONTAINER = ("CreateContainerConfigError", "RunContainerError")
+
+
+class Stage(IntEnum):
+    SCHEDULING = 1
+    STARTING = 2
+    PULLING = 3
+    RUNNING = 4
+    READY = 5
+    FINISHED = 6
+
+
+@dataclass(eq=False)
+class Pod:
+    obj: Obj
+    events: dict[str, Obj] = field(default_factory=dict)
+    watched: bool = False
+    deleted: bool = False
+    """By this run."""
+    gone: bool = False
+    end_missed: bool = False
+    """It went while no watch was open, so `obj` is not its last state."""
+    log: str | None = None
+    image_key: str = "vectoradd"
+
+    @property
+    def name(self) -> str:
+        return name_of(self.obj)
+
+    @property
+    def uid(self) -> str:
+        return str(self.obj["metadata"]["uid"])
+
+    @property
+    def node(self) -> str | None:
+        return str(self.obj["spec"].get("nodeName", "")) or None
+
+    @property
+    def container(self) -> Obj:
+        statuses = dig(self.obj, "status", "containerStatuses", default=[])
+        return next((each for each in statuses if each["name"] == "probe"), {})
+
+    @property
+    def ended(self) -> Obj:
+        """The container's own end counts: an injected sidecar may keep the pod Running for ever."""
+        return dict(dig(self.container, "state", "terminated", default={}))
+
+    @property
+    def unschedulable(self) -> str | None:
+        scheduled = condition(self.obj, "PodScheduled")
+        return str(scheduled.get("message", "")) if scheduled.get("reason") == "Unschedulable" else None
+
+    @property
+    def disruption(self) -> Obj:
+        found = condition(self.obj, "DisruptionTarget")
+        return found if found.get("status") == "True" else {}
+
+    def messages(self, reason: str) -> list[str]:
+        return [each.get("message", "") for each in list(self.events.values()) if each.get("reason") == reason]
+
+    @property
+    def stage(self) -> Stage:
+        if self.ended:
+            return Stage.FINISHED
+        if "running" in self.container.get("state", {}):
+            probed = "readinessProbe" in self.obj["spec"]["containers"][0] or len(self.obj["spec"]["containers"]) > 1
+            return Stage.READY if probed and self.container.get("ready") else Stage.RUNNING
+        if not self.node:
+            return Stage.SCHEDULING
+        pulled = any("already present" not in message for message in self.messages("Pulled"))
+        return Stage.PULLING if self.messages("Pulling") and not pulled else Stage.STARTING
+
+    def __str__(self) -> str:
+        status = self.obj.get("status", {})
+        state: Obj = next(iter(self.container.get("state", {}).values()), {})
+        scheduled = condition(self.obj, "PodScheduled") if not self.node else {}
+        warnings = [each for each in list(self.events.values()) if each.get("type") == "Warning"]
+        words = [each.get(key) for each in (status, scheduled, state, *warnings[-1:]) for key in ("reason", "message")]
+        phase = "Terminating" if "deletionTimestamp" in self.obj["metadata"] else status.get("phase", "Pending")
+        silent = [] if self.node or scheduled else ["no scheduler has looked at it"]
+        return excerpt(": ".join(dict.fromkeys([phase, *filter(None, words), *silent])), 600)
+
+    def trouble(self) -> Problem | None:
+        """The problem that this pod's state amounts to, if it cannot recover from it."""
+        status = self.obj.get("status", {})
+        reason = status.get("reason", "")
+        if self.disruption or reason in ("Evicted", "Preempting"):
+            return Unavailable(f"the cluster evicted the probe: {self.disruption.get('message') or self}")
+        if self.gone or "deletionTimestamp" in self.obj["metadata"]:
+            return Untested(f"something else deleted the probe {self.name}")
+        if reason.startswith("OutOf"):
+            return Unavailable(f"the node filled up: {self}")
+        if reason == "DeadlineExceeded":
+            return ClusterFault(str(self), findings.HUNG)
+        if reason and status.get("phase") == "Failed":
+            return explain(str(self), findings.NOT_STARTED, self.image_key)
+        if self.ended.get("reason") in ("StartError", "ContainerCannotRun"):
+            return explain(str(self), findings.NOT_STARTED, self.image_key)
+        if self.ended.get("reason") == "OOMKilled":
+            return Untested("the probe ran out of host memory; raise its limit with `patches.pod`")
+        return self._cannot_start() if self.stage < Stage.RUNNING else None
+
+    def _cannot_start(self) -> Problem | None:
+        waiting = dig(self.container, "state", "waiting", default={})
+        reason, message = waiting.get("reason"), waiting.get("message", "")
+        pulls = [each for each in list(self.events.values()) if each.get("message", "").startswith("Failed to pull")]
+        said = next((each["message"] for each in pulls if "QPS exceeded" not in each["message"]), "")
+        if reason in ("InvalidImageName", "ErrImageNeverPull"):
+            return ClusterFault(str(self), findings.NOT_PULLED)
+        if reason in ("ErrImagePull", "ImagePullBackOff"):
+            attempts = sum(each.get("count", 1) for each in pulls) if said else 0
+            if _HOPELESS_PULL.search(f"{message} {said}") or attempts >= _PULL_ATTEMPTS:
+                return ClusterFault(excerpt(said or message), findings.NOT_PULLED)
+        # A busy runtime also reports CreateContainerError, for a deadline or a name still in use, and then succeeds.
+        hopeless = reason == "CreateContainerError" and not re.search("deadline exceeded|reserve", message)
+        if reason in _NO_CONTAINER or hopeless:
+            return explain(str(self), findings.NOT_STARTED, self.image_key)
+        if refusal := next(filter(_NO_HANDLER.search, self.messages("FailedCreatePodSandBox")), None):
+            return explain(refusal, findings.NOT_STARTED)
+        return None

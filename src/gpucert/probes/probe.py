@@ -1,0 +1,61 @@
+"""Declaring a probe: a function that works on one node and returns what it observed."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import pytest
+
+from gpucert.config import Config
+from gpucert.inventory.node import GpuNode
+from gpucert.probes.budget import Demand
+from gpucert.run.permissions import Use
+
+
+@dataclass(frozen=True)
+class Probe:
+    name: str
+    function: Callable[..., Any]
+    needs: tuple[str, ...]
+    """The probes whose observations are its further arguments."""
+    demand: Callable[[GpuNode, Config], Demand] | None
+    """None for a probe that starts no pod."""
+    image: str
+    uses: tuple[Use, ...]
+    """The permissions that it needs beyond those of every probe."""
+
+
+PROBES: dict[str, Probe] = {}
+
+
+def probe(
+    demand: Callable[[GpuNode, Config], Demand] | None = None, *, image: str = "vectoradd", uses: tuple[Use, ...] = ()
+) -> Callable[[Callable[..., Any]], object]:
+    """Make a function `(bench, other probes...)` a fixture.
+
+    The engine runs the probes that the selected checks need, one after another on each node and on all nodes at once.
+    The fixture waits for its node's turn to end, and gives the observation or raises the problem.
+    """
+
+    def declare(function: Callable[..., Any]) -> object:
+        name = function.__name__
+        PROBES[name] = Probe(name, function, tuple(inspect.signature(function).parameters)[1:], demand, image, uses)
+
+        def fixture(node: GpuNode, observe: Callable[[str], object]) -> object:
+            return observe(name)
+
+        fixture.__doc__ = function.__doc__
+        return pytest.fixture(name=name)(fixture)
+
+    return declare
+
+
+def in_order(fixture_names: Iterable[str]) -> list[Probe]:
+    """The probes among these fixtures, each once and after those that it needs."""
+    found: dict[str, Probe] = {}
+    for name in fixture_names:
+        if name in PROBES and name not in found:
+            found.update({each.name: each for each in in_order(PROBES[name].needs)})
+            found[name] = PROBES[name]
+    return list(found.values())

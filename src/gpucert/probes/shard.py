@@ -1,0 +1,132 @@
+"""Running the probes of a shard: all of its nodes at once, each at its own pace."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+
+from gpucert.inventory.node import GpuNode
+from gpucert.kube.client import Api, ApiError
+from gpucert.outcomes import Blocked, ClusterFault, CouldNotAsk, Problem, Untested
+from gpucert.probes.admission import Admission
+from gpucert.probes.bench import Bench
+from gpucert.probes.board import Board
+from gpucert.probes.budget import Budget, Demand
+from gpucert.probes.probe import Probe
+from gpucert.probes.trail import Trail
+from gpucert.run import permissions
+from gpucert.run.plan import Plan
+
+NODES_AT_ONCE = 256
+FRESH_SECONDS = 60
+"""For how long discovery's count of free GPUs is taken on trust."""
+
+_BREAKS_EVERY_POD = ("hardware", "driver", "runtime", "device-plugin")
+
+
+@dataclass
+class ProbeRun:
+    trail: Trail
+    observation: object = None
+    problem: Problem | None = None
+    reported: bool = False
+    """A check has failed on this problem. The others that share the probe are blocked by it."""
+
+
+def as_problem(error: BaseException) -> Problem:
+    if isinstance(error, Problem):
+        return error
+    if isinstance(error, ApiError):
+        return Untested(str(error)) if error.denied else CouldNotAsk(str(error))
+    problem = CouldNotAsk(f"{type(error).__name__}: {error}")
+    problem.__cause__ = error
+    return problem
+
+
+class Shard:
+    def __init__(self, plan: Plan, work: Mapping[str, list[Probe]], tell: Callable[[str, ProbeRun], None]) -> None:
+        self._plan, self._work, self._tell = plan, work, tell
+        self._api = Api(plan.access, plan.config.timeouts.api)
+        self._admission = Admission(self._api, plan)
+        self._budget = Budget(plan.config.limits, plan.stop, len(set(map(plan.shard_of, plan.cluster.nodes))))
+        self._board: Board | Problem | None = None
+        self._lock = threading.Lock()
+        self._started = time.monotonic()
+        self._runs: dict[str, dict[str, Future[ProbeRun]]] = {
+            node: {probe.name: Future() for probe in probes} for node, probes in work.items()
+        }
+        self._pool = ThreadPoolExecutor(NODES_AT_ONCE, "node")
+        for node, runs in self._runs.items():
+            self._pool.submit(self._work_through, node, runs)
+
+    def result(self, node: str, probe: str) -> ProbeRun:
+        return self._runs[node][probe].result()
+
+    def forget(self, node: str) -> None:
+        """Let go of a node's evidence, once its last check has been reported."""
+        self._runs.pop(node, None)
+
+    def close(self) -> None:
+        if self._runs:  # pytest gave up early, as with -x
+            self._plan.stop.interrupt()
+        self._pool.shutdown()
+        if isinstance(self._board, Board):
+            self._board.close()
+
+    def _work_through(self, name: str, futures: dict[str, Future[ProbeRun]]) -> None:
+        done: dict[str, ProbeRun] = {}
+        for probe in self._work[name]:
+            run = ProbeRun(Trail(probe.name))
+            try:
+                self._run(self._plan.cluster.nodes[name], probe, done, run)
+            except Exception as error:
+                run.problem = run.problem or as_problem(error)
+            for measurement in run.trail.measurements:
+                measurement.probe = probe.name
+            run.trail.stop = time.time()
+            done[probe.name] = run
+            futures[probe.name].set_result(run)
+            if probe.demand and not isinstance(run.problem, ClusterFault):
+                self._tell(name, run)
+
+    def _run(self, node: GpuNode, probe: Probe, done: dict[str, ProbeRun], run: ProbeRun) -> None:
+        for name, earlier in done.items():
+            if isinstance(fault := earlier.problem, ClusterFault):
+                if name in probe.needs or (fault.finding and fault.finding.layer in _BREAKS_EVERY_POD):
+                    raise Blocked(fault)
+            elif earlier.problem and name in probe.needs:
+                raise earlier.problem
+        self._plan.stop.raise_if_requested()
+        if problem := self._plan.obstacle(node):
+            raise problem
+        if refusal := permissions.refusal(self._plan.workspace.lacking, *probe.uses):
+            raise Untested(refusal)
+
+        bench = Bench(self._api, self._plan, self._watching(), self._admission, self._budget, node, run.trail)
+        if probe.demand and (done or time.monotonic() - self._started > FRESH_SECONDS):
+            bench.node = bench.look_again()
+            if problem := self._plan.obstacle(bench.node):
+                raise problem
+        with self._budget.reserve(probe.demand(bench.node, self._plan.config) if probe.demand else Demand()):
+            try:
+                run.observation = probe.function(bench, *(done[name].observation for name in probe.needs))
+            except Exception as error:
+                run.problem = as_problem(error)
+                if isinstance(run.problem, ClusterFault):
+                    self._tell(node.name, run)  # now, not after its pods have gone
+            # An interrupt or a node that leaves takes nothing from what was observed. The final sweep removes the rest.
+            with contextlib.suppress(Untested):
+                bench.close(run.problem)
+
+    def _watching(self) -> Board:
+        with self._lock:
+            if self._board is None:
+                try:
+                    self._board = Board(self._api, self._plan, self._work)
+                except ApiError as error:
+                    self._board = as_problem(error)
+            if isinstance(self._board, Problem):
+                raise self._board
+            return self._board

@@ -1,0 +1,118 @@
+"""`allure-results/`. allure-pytest records each item; this adds the evidence, the layer and the facts of the run."""
+
+import hashlib
+import json
+import uuid
+from pathlib import Path
+
+import allure_commons
+import yaml
+from allure_commons import model2
+from allure_commons.logger import AllureFileLogger
+
+from gpucert.outcomes import LAYERS
+from gpucert.probes.trail import Attachment, Trail
+from gpucert.results import CheckResult, RunResult
+from gpucert.text import printable
+
+FOLDER = "allure-results"
+
+_STATUS = {"passed": "passed", "failed": "failed", "error": "broken"}
+
+
+class Writer(AllureFileLogger):
+    def __init__(self, run_folder: Path) -> None:
+        super().__init__(run_folder / FOLDER)
+
+    @allure_commons.hookimpl
+    def report_container(self, container: model2.TestResultContainer) -> None:
+        """A file per fixture and item is only worth writing if the fixture recorded something."""
+        if any(each.steps or each.attachments for each in container.befores + container.afters):
+            super().report_container(container)
+
+    def describe(self, test: model2.TestResult, check: CheckResult, trails: list[Trail], simulated: bool) -> None:
+        # A pool's item keeps its history when another of its nodes is chosen.
+        subject = min(check.stands_for, default=check.node or "")
+        test.historyId = hashlib.sha256(f"{check.id} {subject} {simulated}".encode()).hexdigest()[:32]
+        test.name = check.id + (f" on {check.node}" if check.node else "")
+        test.description = check.requirement
+        test.status = _STATUS.get(check.outcome, "skipped")
+        lines = [f"[{check.layer if check.outcome == 'failed' else check.outcome}] {check.message}"]
+        lines = (lines if check.outcome != "passed" else []) + [f"[warning] {each}" for each in check.warnings]
+        test.statusDetails = model2.StatusDetails(message=printable("\n".join(lines))) if lines else None
+        labels = {
+            "parentSuite": "gpucert (simulated GPUs)" if simulated else "gpucert",
+            "suite": check.id.partition(".")[0],
+            "subSuite": check.id,
+            "host": check.node or "cluster",
+        }
+        test.labels = [each for each in test.labels if each.name not in labels]
+        test.labels += [model2.Label(name, value) for name, value in labels.items()]
+        test.steps[:0] = map(self._probe_step, trails)
+        for gpu, each in check.gpus.items():
+            details = model2.StatusDetails(message=printable(each.message)) if each.message else None
+            test.steps.append(model2.TestStepResult(gpu, _STATUS.get(each.outcome, "skipped"), details))
+
+    def _probe_step(self, trail: Trail) -> model2.TestStepResult:
+        steps = [
+            model2.TestStepResult(
+                each.title,
+                "failed" if each.error else "passed",
+                model2.StatusDetails(message=printable(str(each.error))) if each.error else None,
+                start=int(each.start * 1000),
+                stop=int(each.stop * 1000),
+            )
+            for each in trail.steps
+        ]
+        return model2.TestStepResult(
+            f"Probe: {trail.name}",
+            "failed" if any(each.error for each in trail.steps) else "passed",
+            steps=steps,
+            attachments=[self._stored(each) for each in trail.attachments],
+            start=int(trail.start * 1000),
+            stop=int(trail.stop * 1000),
+        )
+
+    def _stored(self, attachment: Attachment) -> model2.Attachment:
+        """The checks that share a probe share its files."""
+        if attachment.stored_as is None:
+            content = attachment.content
+            attachment.stored_as = f"{uuid.uuid4()}-attachment.txt"
+            text = content if isinstance(content, str) else yaml.safe_dump(content, sort_keys=False, width=120)
+            self.report_attached_data(text, attachment.stored_as)
+        return model2.Attachment(attachment.name, attachment.stored_as, "text/plain")
+
+
+def run_files(result: RunResult) -> dict[str, str]:
+    environment = {
+        "run": result.run_id,
+        "verdict": result.verdict,
+        "simulated": str(result.simulated).lower(),
+        "gpus": f"{result.coverage.gpus_tested} tested of {result.coverage.gpus_found} found",
+        "server": result.server,
+        "kubernetes": result.kubernetes_version,
+        "profile": result.profile,
+        "drivers": ", ".join(sorted({gpu.driver for node in result.nodes for gpu in node.gpus})),
+        "models": ", ".join(sorted({gpu.model for node in result.nodes for gpu in node.gpus})),
+        "gpucert": result.gpucert_version,
+        "notes": " ".join(result.notes),
+    }
+    kinds: list[tuple[str, str, str]] = [(f"Layer: {layer}", layer, "failed") for layer in LAYERS]
+    kinds += [
+        ("Could not ask", "error", "broken"),
+        ("Blocked", "blocked", "skipped"),
+        ("Untested", "untested", "skipped"),
+    ]
+    categories = [
+        {"name": name, "messageRegex": rf"\[{prefix}\][\s\S]*", "matchedStatuses": [status]}
+        for name, prefix, status in kinds
+    ]
+    title = f"gpucert {result.run_id}" + (" (simulated GPUs)" if result.simulated else "")
+    return {
+        # A properties file escapes as JSON does.
+        f"{FOLDER}/environment.properties": "".join(
+            f"{k}={json.dumps(v)[1:-1]}\n" for k, v in environment.items() if v
+        ),
+        f"{FOLDER}/categories.json": json.dumps(categories, indent=1),
+        f"{FOLDER}/executor.json": json.dumps({"name": "gpucert", "buildName": result.run_id, "reportName": title}),
+    }

@@ -1,0 +1,53 @@
+"""The folder of a run."""
+
+import contextlib
+import secrets
+import shutil
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+from gpucert.errors import GpucertError
+from gpucert.report import allure, junit
+from gpucert.results import RunResult
+
+
+def new_run_id() -> str:
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+
+
+@contextlib.contextmanager
+def reserved(report_dir: Path, run_id: str) -> Iterator[Path]:
+    """Make the folder before anything runs, and remove it again if the run never got to a result."""
+    folder = report_dir.expanduser().absolute() / run_id
+    try:
+        (folder / allure.FOLDER).mkdir(parents=True)
+    except OSError as error:
+        raise GpucertError(f"cannot write reports to {report_dir}: {error.strerror}; choose a --report-dir") from None
+    try:
+        latest = folder.with_name("latest")
+        if latest.exists() and not latest.is_symlink():
+            raise GpucertError(f"{latest} is in the way of the link to the latest run; move it")
+        yield folder
+    finally:
+        if not (folder / "result.json").exists() and not any((folder / allure.FOLDER).iterdir()):
+            shutil.rmtree(folder)
+
+
+def write(folder: Path, result: RunResult) -> None:
+    """Each file appears whole or not at all, and `latest` moves last."""
+    files = {
+        "junit.xml": junit.render(result),
+        **allure.run_files(result),
+        "result.json": result.model_dump_json(indent=1),
+    }
+    try:
+        for name, text in files.items():
+            draft = folder / f"{name}.part"
+            draft.write_text(text, encoding="utf-8")
+            draft.replace(folder / name)
+        link = folder / "latest.part"
+        link.symlink_to(folder.name)
+        link.replace(folder.with_name("latest"))
+    except OSError as error:
+        raise GpucertError(f"cannot write the report to {folder}: {error.strerror}") from None

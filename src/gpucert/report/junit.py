@@ -1,0 +1,50 @@
+"""`junit.xml`. It is made from the result, since pytest's own would call a fault that a fixture meets an error."""
+
+from collections import defaultdict
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from gpucert.report.verdict import SIMULATED
+from gpucert.results import CheckResult, RunResult
+from gpucert.text import printable
+
+_TAGS = {
+    "failed": "failure",
+    "error": "error",
+    "blocked": "skipped",
+    "untested": "skipped",
+    "not_applicable": "skipped",
+}
+
+
+def render(result: RunResult) -> str:
+    suites = defaultdict(list)
+    for check in result.checks:
+        suites[check.id.partition(".")[0]].append(check)
+    title = "gpucert (simulated GPUs)" if result.simulated else "gpucert"
+    root = Element("testsuites", _totals(result.checks), name=title, time=f"{result.seconds:.3f}")
+    for name, checks in suites.items():
+        suite = SubElement(root, "testsuite", _totals(checks), name=name, timestamp=result.started.isoformat())
+        properties = SubElement(suite, "properties")
+        facts = [("run", result.run_id), ("verdict", result.verdict), ("simulated", str(result.simulated).lower())]
+        for key, value in facts + [("note", note) for note in result.notes if note != SIMULATED]:
+            SubElement(properties, "property", name=key, value=printable(value))
+        for check in checks:
+            _case(suite, name, check)
+    indent(root)
+    return tostring(root, encoding="unicode", xml_declaration=False) + "\n"
+
+
+def _case(suite: Element, suite_name: str, check: CheckResult) -> None:
+    name = check.id + (f"[{check.node}]" if check.node else "")
+    case = SubElement(suite, "testcase", classname=suite_name, name=printable(name), time=f"{check.seconds:.3f}")
+    if tag := _TAGS.get(check.outcome):
+        detail = SubElement(case, tag, type=check.outcome, message=printable(f"{check.outcome}: {check.message}"))
+        detail.text = printable(f"{check.requirement}\n{check.message}")
+    if check.warnings:
+        SubElement(case, "system-out").text = printable("\n".join(f"warning: {each}" for each in check.warnings))
+
+
+def _totals(checks: list[CheckResult]) -> dict[str, str]:
+    tags = [_TAGS.get(each.outcome) for each in checks]
+    counts = {"failures": tags.count("failure"), "errors": tags.count("error"), "skipped": tags.count("skipped")}
+    return {key: str(value) for key, value in {"tests": len(checks), **counts}.items()}

@@ -1,0 +1,1 @@
+"""What a run sets up around its probes, and takes down again."""

@@ -1,0 +1,85 @@
+"""Every permission that a run uses. `manifests/rbac/` grants exactly these."""
+
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Literal
+
+from gpucert.config import Config
+from gpucert.kube import objects
+from gpucert.kube.client import Api
+from gpucert.kube.objects import Kind
+
+Use = Literal["probes", "jobs", "quota", "preemption", "secrets", "own-namespace", "optional"]
+"""What cannot be done without a permission."""
+
+
+@dataclass(frozen=True)
+class Permission:
+    verb: str
+    kind: Kind
+    use: Use
+    cluster_wide: bool
+
+    def __str__(self) -> str:
+        return f"{self.verb} {self.kind.resource}" + (" (cluster-wide)" if self.cluster_wide else "")
+
+
+def _grant(verbs: str, kind: Kind, use: Use, *, cluster_wide: bool = False) -> list[Permission]:
+    return [Permission(verb, kind, use, cluster_wide) for verb in verbs.split()]
+
+
+PERMISSIONS = [
+    *_grant("list watch", objects.NODES, "probes", cluster_wide=True),
+    *_grant("list", objects.PODS, "probes", cluster_wide=True),
+    *_grant("list", objects.LEASES, "probes", cluster_wide=True),
+    *_grant("list", objects.PRIORITY_CLASSES, "probes", cluster_wide=True),
+    *_grant("list", objects.EVENTS, "preemption", cluster_wide=True),
+    *_grant("list", objects.RUNTIME_CLASSES, "optional", cluster_wide=True),
+    *_grant("list", Kind("resource.k8s.io/v1", "resourceslices"), "optional", cluster_wide=True),
+    *_grant("get", objects.NAMESPACES, "optional", cluster_wide=True),
+    *_grant("create list watch delete", objects.NAMESPACES, "own-namespace", cluster_wide=True),
+    *_grant("create get delete", objects.PRIORITY_CLASSES, "own-namespace", cluster_wide=True),
+    *_grant("create get list watch delete deletecollection", objects.PODS, "probes"),
+    *_grant("get", Kind("v1", "pods/log"), "probes"),
+    *_grant("list watch", objects.EVENTS, "probes"),
+    *_grant("create get delete deletecollection", objects.CONFIG_MAPS, "probes"),
+    *_grant("create get patch watch deletecollection", objects.LEASES, "probes"),
+    *_grant("list", objects.LIMIT_RANGES, "optional"),
+    *_grant("create get patch delete deletecollection", objects.JOBS, "jobs"),
+    *_grant("create get delete deletecollection", objects.QUOTAS, "quota"),
+    *_grant("create get deletecollection", objects.SECRETS, "secrets"),
+]
+
+
+def copies_secrets(config: Config) -> bool:
+    return bool(config.pull_secrets.names) and config.pull_secrets.namespace not in (None, config.namespace)
+
+
+def missing(api: Api, config: Config, namespace: str) -> list[Permission]:
+    """Ask the server, which stores nothing for it. Better to know now than at clean-up that nothing may be deleted."""
+    unused = {"own-namespace"} if config.namespace else set()
+    unused |= set() if copies_secrets(config) else {"secrets"}
+    return not_allowed(api, [each for each in PERMISSIONS if each.use not in unused], namespace)
+
+
+def not_allowed(api: Api, wanted: list[Permission], namespace: str) -> list[Permission]:
+    def allowed(permission: Permission) -> bool:
+        resource, _, subresource = permission.kind.resource.partition("/")
+        attributes = {
+            "verb": permission.verb,
+            "group": permission.kind.group,
+            "resource": resource,
+            "subresource": subresource,
+            "namespace": "" if permission.cluster_wide else namespace,
+        }
+        review = {"spec": {"resourceAttributes": attributes}}
+        return bool(api.create("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", review)["status"]["allowed"])
+
+    with ThreadPoolExecutor(8) as pool:
+        return [each for each, granted in zip(wanted, pool.map(allowed, wanted), strict=True) if not granted]
+
+
+def refusal(lacking: Iterable[Permission], *uses: Use) -> str | None:
+    names = [str(each) for each in lacking if each.use in uses]
+    return f"not allowed to {', '.join(names)}; see manifests/rbac/" if names else None

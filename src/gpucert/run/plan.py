@@ -1,0 +1,124 @@
+"""Everything that the controller settles before the checks start, and hands to each worker."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gpucert import templates
+from gpucert.config import Config
+from gpucert.diagnosis import findings
+from gpucert.inventory.discovery import Cluster, Selection
+from gpucert.inventory.node import GpuNode
+from gpucert.kube.access import Access
+from gpucert.kube.objects import Obj
+from gpucert.outcomes import Blocked, ClusterFault, Problem, Unavailable, Untested
+from gpucert.run.stop import Stop
+from gpucert.run.workspace import Workspace
+from gpucert.text import some
+
+CORDON = {"key": "node.kubernetes.io/unschedulable", "operator": "Exists", "effect": "NoSchedule"}
+
+
+@dataclass(frozen=True)
+class Plan:
+    access: Access
+    config: Config
+    profile: str
+    selection: Selection
+    include_cordoned: bool
+    disruptive: bool
+    cluster: Cluster
+    workspace: Workspace
+    stop: Stop
+    scratch: Path
+    folder: Path | None
+    """Where the reports go. None when nothing will run."""
+    workers: int
+    taken: Mapping[str, str] = field(default_factory=dict)
+    """Nodes that another run has, with that run's id."""
+    notes: tuple[str, ...] = ()
+    attempt: int = 0
+    """Above zero when probes are run again, so that their pods get new names."""
+
+    @functools.cached_property
+    def numbers(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.cluster.nodes)}
+
+    def shard_of(self, node: str) -> int:
+        """A limit on what is held at once is kept by one process, so then there is one shard."""
+        limited = self.config.limits.gpus or self.config.limits.pods
+        return 0 if limited else self.numbers[node] % max(1, self.workers)
+
+    @functools.cached_property
+    def tolerations(self) -> list[Obj]:
+        """Those that the user adds to the manifests' own."""
+        configured = [each.model_dump(exclude_none=True) for each in self.config.tolerations]
+        return configured + ([CORDON] if self.include_cordoned else [])
+
+    @functools.cached_property
+    def pools(self) -> dict[str, list[str]]:
+        """For each pool, the node that stands for it, and all of its nodes."""
+        members = defaultdict(list)
+        for node in self.cluster.nodes.values():
+            members[node.pool].append(node.name)
+        # A node that offers nothing says nothing about its kind, and `inventory` reports it anyway.
+        usable = [names for names in members.values() if self.cluster.nodes[names[0]].advertised]
+        return {self.best_of(names): names for names in usable or members.values()}
+
+    def best_of(self, names: list[str]) -> str:
+        def rank(name: str) -> tuple[bool, bool, int, str]:
+            node = self.cluster.nodes[name]
+            ailing = any(each.allocatable < each.capacity for each in node.advertised)
+            return self.obstacle(node) is not None, ailing, len(node.tenants), name
+
+        return min(names, key=rank)
+
+    def withdrawn(self, node: GpuNode) -> Problem | None:
+        """Why nothing about a node is judged: somebody has taken it out of service."""
+        if node.leaving:
+            return Unavailable("an autoscaler is removing the node")
+        if node.cordoned and not self.include_cordoned:
+            return Unavailable("the node is cordoned; --include-cordoned tests it")
+        return None
+
+    def obstacle(self, node: GpuNode) -> Problem | None:
+        """Why no probe can go to a node now."""
+        if problem := self.withdrawn(node):
+            return problem
+        if not node.ready:
+            return Blocked(ClusterFault(node.condition, findings.NODE_DOWN))
+        if not node.advertised:
+            if "gpu.nvidia.com" in node.dra_devices:
+                return Untested("the node offers its GPUs through DRA only, which gpucert cannot probe")
+            return Blocked(ClusterFault("no GPU resource is allocatable", findings.NOT_ADVERTISED))
+        if reason := self.workspace.unusable or self.cluster.pods_denied:
+            return Untested(reason)
+        if taints := self._untolerated(node):
+            return Untested(f"the node has the taint {some(taints)}; add it to `tolerations`")
+        if node.name in self.taken:
+            return Unavailable(f"run {self.taken[node.name]} is testing the node; --wait waits for it")
+        if not any(map(node.free, node.advertised)):
+            return Unavailable(f"every GPU is held: {some(node.holders)}")
+        return None
+
+    def _untolerated(self, node: GpuNode) -> list[str]:
+        tolerations = [
+            *templates.probe("base")["spec"]["tolerations"],
+            *self.config.patches.pod.get("spec", {}).get("tolerations", []),
+            *self.tolerations,
+        ]
+        return [
+            f"{taint['key']}={taint.get('value', '')}:{taint['effect']}"
+            for taint in node.taints
+            if taint["effect"] != "PreferNoSchedule" and not any(_tolerates(each, taint) for each in tolerations)
+        ]
+
+
+def _tolerates(toleration: Obj, taint: Obj) -> bool:
+    return (
+        toleration.get("key") in (None, "", taint["key"])
+        and toleration.get("effect") in (None, "", taint["effect"])
+        and (toleration.get("operator") == "Exists" or toleration.get("value", "") == taint.get("value", ""))
+    )

@@ -1,0 +1,107 @@
+"""The first phase of a run, and its undoing."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from gpucert.inventory.discovery import discover
+from gpucert.kube.client import Api, ApiError
+from gpucert.kube.watch import TimedOut, wait
+from gpucert.outcomes import Problem
+from gpucert.run import permissions, workspace
+from gpucert.run.plan import Plan
+from gpucert.run.presence import Presence
+from gpucert.run.sweep import sweep
+from gpucert.text import excerpt, some
+
+Say = Callable[[str], None]
+
+
+@contextlib.contextmanager
+def occupied(
+    api: Api, plan: Plan, anchor: Callable[[Plan], dict[str, object]], patience: float, say: Say, leftovers: list[str]
+) -> Iterator[Plan]:
+    """Set up the workspace and take the nodes. On leaving, remove it all, and add what stays to `leftovers`."""
+    space = plan.workspace
+    if space.unusable or not (plan.cluster.nodes or patience):
+        yield plan
+        return
+    presence = None
+    try:
+        try:
+            workspace.create_namespace(api, plan.config, space)
+            presence = Presence(api, space, plan.stop)
+            plan = replace(plan, workspace=workspace.furnish(api, plan.config, space))
+        except ApiError as error:
+            if error.transient:
+                raise
+            refusal = f"the cluster refused the run's set-up: {excerpt(str(error), 600)}"
+            plan = replace(plan, workspace=replace(space, unusable=refusal))
+        else:
+            plan = _anchored(_settled(api, plan, presence, patience, say), presence, anchor)
+        yield plan
+    finally:
+        if presence:
+            presence.let_go_of_anchor()
+        try:
+            timeout = plan.config.timeouts.delete
+            leftovers += sweep(api, space.run_id, space.namespace, own_namespace=space.own_namespace, timeout=timeout)
+        except ApiError as error:
+            leftovers.append(f"the clean-up failed, so run `gpucert cleanup`: {error}")
+        if presence:
+            presence.close()
+
+
+def _anchored(plan: Plan, presence: Presence, anchor: Callable[[Plan], dict[str, object]]) -> Plan:
+    if not plan.cluster.nodes:
+        return plan
+    if not (refusal := permissions.refusal(plan.workspace.lacking, "jobs")):
+        try:
+            return replace(plan, workspace=replace(plan.workspace, owners=(presence.drop_anchor(anchor(plan)),)))
+        except ApiError as error:
+            if error.transient:
+                raise
+            refusal = excerpt(str(error))
+    note = f"Had this run been killed, its unscheduled pods would have stayed until `gpucert cleanup`: {refusal}"
+    return replace(plan, notes=(*plan.notes, note))
+
+
+def _settled(api: Api, plan: Plan, presence: Presence, patience: float, say: Say) -> Plan:
+    """Wait, for as long as `--wait` allows, until every node is Ready with all of its GPUs advertised and free."""
+    plan = replace(plan, taken=presence.claim(plan.cluster.nodes))
+    due = 0.0
+
+    def look() -> bool:
+        nonlocal plan, due
+        plan.stop.raise_if_requested()
+        if time.monotonic() >= due:
+            started = time.monotonic()
+            taken = presence.claim(
+                plan.cluster.nodes
+            )  # first, so that the pods of a run that just ended are not counted
+            cluster = discover(api, plan.selection)
+            if cluster.nodes.keys() != plan.cluster.nodes.keys():
+                taken = presence.claim(cluster.nodes)
+            plan = replace(
+                plan, cluster=replace(cluster, simulated=cluster.simulated or plan.cluster.simulated), taken=taken
+            )
+            due = time.monotonic() + max(1, 10 * (time.monotonic() - started))  # a large cluster is listed less often
+        return not _unsettled(plan)
+
+    if patience and (waiting := _unsettled(plan)):
+        say(f"Waiting up to {patience:g} s: {some(waiting, 3)}")
+        with contextlib.suppress(TimedOut, Problem):  # the checks will say what is still wrong
+            wait("the nodes", look, timeout=patience, news=threading.Event(), state=str)
+    presence.claim(plan.cluster.nodes.keys() - plan.taken.keys())
+    return plan
+
+
+def _unsettled(plan: Plan) -> list[str]:
+    reasons = []
+    for name, node in plan.cluster.nodes.items():
+        short = any(node.free(each) < each.capacity and not node.is_leftover(each) for each in node.resources)
+        if not plan.withdrawn(node) and (reason := plan.obstacle(node) or (short and "not all of its GPUs are free")):
+            reasons.append(f"{name} ({reason})")
+    return reasons if plan.cluster.nodes else ["there is no GPU node yet"]

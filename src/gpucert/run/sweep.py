@@ -1,0 +1,73 @@
+"""Removing everything that carries a run's label."""
+
+import contextlib
+
+from gpucert import labels
+from gpucert.kube.client import Api, ApiError
+from gpucert.kube.objects import (
+    CONFIG_MAPS,
+    JOBS,
+    LEASES,
+    NAMESPACES,
+    PODS,
+    PRIORITY_CLASSES,
+    QUOTAS,
+    SECRETS,
+    Obj,
+    dig,
+    full_name,
+    name_of,
+    timestamp,
+)
+from gpucert.kube.watch import TimedOut, wait_in
+
+
+def sweep(api: Api, run_id: str, namespace: str | None, *, own_namespace: bool, timeout: float) -> list[str]:
+    """Delete a run's objects, wait until they are gone, and name those that are not. Nothing is ever forced."""
+    selector = f"{labels.RUN}={run_id}"
+    left: list[str] = []
+    if namespace:
+        for kind in (JOBS, PODS, QUOTAS, SECRETS, CONFIG_MAPS):
+            try:
+                api.delete(kind.path(namespace), labelSelector=selector)
+            except ApiError as error:
+                if not error.denied:  # a run creates no kind that it may not delete
+                    raise
+        if own_namespace:
+            api.delete(NAMESPACES.path(name=namespace))
+        left += _stuck_pods(api, namespace, selector, timeout)
+    for each in api.items(PRIORITY_CLASSES.path(), labelSelector=selector):
+        api.delete(PRIORITY_CLASSES.path(name=name_of(each)))
+    if namespace:
+        api.delete(LEASES.path(namespace), labelSelector=selector)
+    if own_namespace and (left or not _namespace_goes(api, selector, timeout)):
+        left.append(f"namespace {namespace} is still Terminating")
+    return left
+
+
+def _stuck_pods(api: Api, namespace: str, selector: str, timeout: float) -> list[str]:
+    remaining: list[Obj] = []
+
+    def overdue(pod: Obj) -> bool:
+        due = dig(pod, "metadata", "deletionTimestamp")
+        return bool(due) and api.now() > timestamp(due) + timeout
+
+    def settled(pods: dict[str, Obj]) -> bool:
+        remaining[:] = pods.values()
+        return all(map(overdue, remaining))
+
+    with contextlib.suppress(TimedOut):
+        wait_in(api, PODS.path(namespace), "the pods to go", settled, timeout=timeout, labelSelector=selector)
+    return [
+        f"pod {full_name(pod)} on {pod['spec'].get('nodeName', 'no node')} is stuck in Terminating" for pod in remaining
+    ]
+
+
+def _namespace_goes(api: Api, selector: str, timeout: float) -> bool:
+    try:
+        # The namespace controller waits 5 s before it starts, and some more for each pod that is still stopping.
+        return wait_in(
+            api, NAMESPACES.path(), "", lambda found: not found, timeout=timeout + 30, labelSelector=selector
+        )
+    except TimedOut:
+        return False

@@ -1,0 +1,124 @@
+"""What the probes of a run share: a namespace, priority classes, scripts and pull secrets."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from gpucert import labels, templates
+from gpucert.config import Config
+from gpucert.errors import BadUsage
+from gpucert.kube.client import Api, ApiError
+from gpucert.kube.objects import (
+    CONFIG_MAPS,
+    LIMIT_RANGES,
+    NAMESPACES,
+    PRIORITY_CLASSES,
+    SECRETS,
+    Obj,
+    annotations_of,
+    merged,
+    name_of,
+)
+from gpucert.run import permissions
+from gpucert.run.permissions import Permission
+
+USER = 65532
+PRIORITIES = {
+    name_of(each).removeprefix("gpucert-"): each for each in templates.documents("rbac/priority-classes.yaml")
+}
+
+
+@dataclass(frozen=True)
+class Workspace:
+    run_id: str
+    namespace: str
+    own_namespace: bool
+    lacking: tuple[Permission, ...] = ()
+    unusable: str | None = None
+    """Why no probe may run."""
+    priority_classes: Mapping[str, str] = field(default_factory=dict)
+    user: int | None = USER
+    limit_ranges: tuple[Obj, ...] = ()
+    pull_secrets: tuple[str, ...] = ()
+    owners: tuple[Obj, ...] = ()
+
+    def name(self, what: str) -> str:
+        return f"gpucert-{self.run_id.rpartition('-')[2]}-{what}"
+
+    def metadata(self, what: str) -> Obj:
+        owners = {"ownerReferences": list(self.owners)} if self.owners else {}
+        return {"name": self.name(what), "labels": labels.of_run(self.run_id), **owners}
+
+
+def inspect(api: Api, config: Config, run_id: str, *, openshift: bool) -> Workspace:
+    """Find out, creating nothing, where probes would run and whether they may."""
+    namespace = config.namespace or f"gpucert-{run_id}"
+    lacking = tuple(permissions.missing(api, config, namespace))
+    refusal = permissions.refusal(lacking, "probes", "own-namespace", "secrets")
+    if refusal and permissions.refusal(lacking, "own-namespace"):
+        refusal += ", or set `namespace` to one that you may use"
+    # OpenShift picks the user id itself, and refuses any other.
+    space = Workspace(run_id, namespace, not config.namespace, lacking, refusal, user=None if openshift else USER)
+    if refusal:
+        return space
+    if config.namespace:
+        space = _given_namespace(api, space)
+    for name in config.pull_secrets.names if permissions.copies_secrets(config) else ():
+        try:
+            if not api.find(SECRETS.path(config.pull_secrets.namespace, name)):
+                raise BadUsage(f"pull_secrets: there is no secret '{name}' in '{config.pull_secrets.namespace}'")
+        except ApiError as error:
+            if not error.denied:
+                raise
+            return replace(space, unusable=str(error))
+    return space
+
+
+def _given_namespace(api: Api, space: Workspace) -> Workspace:
+    lacking = {str(each) for each in space.lacking}
+    if "get namespaces (cluster-wide)" not in lacking:
+        if not (namespace := api.find(NAMESPACES.path(name=space.namespace))):
+            raise BadUsage(f"namespace: the cluster has no namespace '{space.namespace}'")
+        first, _, _ = annotations_of(namespace).get("openshift.io/sa.scc.uid-range", "").partition("/")
+        space = replace(space, user=int(first)) if first.isdigit() else space
+    present = {name_of(each): each for each in api.items(PRIORITY_CLASSES.path())}
+    installed = {
+        role: name_of(found)
+        for role, wanted in PRIORITIES.items()
+        if (found := present.get(name_of(wanted))) and all(found[k] == wanted[k] for k in ("value", "preemptionPolicy"))
+    }
+    if installed.keys() == PRIORITIES.keys():
+        return replace(space, priority_classes=installed)
+    needed = [each for each in permissions.PERMISSIONS if each.kind == PRIORITY_CLASSES]
+    if absent := permissions.not_allowed(api, needed, space.namespace):
+        advice = "have an administrator apply manifests/rbac/priority-classes.yaml"
+        return replace(space, unusable=f"not allowed to {', '.join(map(str, absent))}; {advice}")
+    return space
+
+
+def create_namespace(api: Api, config: Config, space: Workspace) -> None:
+    if space.own_namespace:
+        own = {"metadata": {"name": space.namespace, "labels": labels.of_run(space.run_id)}}
+        api.create(NAMESPACES.path(), merged(config.patches.namespace, own))
+
+
+def furnish(api: Api, config: Config, space: Workspace) -> Workspace:
+    classes = dict(space.priority_classes)
+    for role in PRIORITIES.keys() - classes.keys():
+        body = merged(PRIORITIES[role], {"metadata": space.metadata(role)})
+        classes[role] = name_of(api.create(PRIORITY_CLASSES.path(), body))
+
+    scripts = {"metadata": space.metadata("scripts"), "immutable": True, "data": templates.scripts()}
+    api.create(CONFIG_MAPS.path(space.namespace), scripts)
+
+    secrets = list(config.pull_secrets.names)
+    for number, name in enumerate(secrets if permissions.copies_secrets(config) else ()):
+        source = api.get(SECRETS.path(config.pull_secrets.namespace, name))
+        copy = {"metadata": space.metadata(f"pull-{number}"), "type": source["type"], "data": source.get("data", {})}
+        secrets[number] = name_of(api.create(SECRETS.path(space.namespace), copy))
+
+    may_list = not any(each.kind == LIMIT_RANGES for each in space.lacking)
+    ranges = api.items(LIMIT_RANGES.path(space.namespace)) if may_list else ()
+    limits = tuple(
+        limit for each in ranges for limit in each["spec"]["limits"] if limit["type"] in ("Container", "Pod")
+    )
+    return replace(space, priority_classes=classes, pull_secrets=tuple(secrets), limit_ranges=limits)

@@ -1,0 +1,18 @@
+"""Each GPU computes."""
+
+from gpucert.checks import Suite
+from gpucert.fixtures.health import NO_KERNEL
+from gpucert.options import PROFILES
+from gpucert.parsers.transcript import Command
+from gpucert.text import excerpt
+
+suite = Suite("cuda", order=30, profiles=PROFILES[:3])
+
+
+@suite.check("vectoradd", NO_KERNEL)
+def test_vectoradd_passes(vectoradd: list[Command]) -> None:
+    """NVIDIA's vectoradd sample must pass on each GPU, and on each MIG device of a partitioned one."""
+    for run in vectoradd:
+        assert not run.timed_out, f"vectoradd hung: {excerpt(str(run))}"
+        assert run.exit_code == 0, excerpt(str(run))
+        assert "Test PASSED" in run.output, f"vectoradd never said that it passed: {excerpt(str(run))}"

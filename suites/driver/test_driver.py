@@ -1,0 +1,93 @@
+"""Each GPU reaches a pod, and its driver reports it healthy. A value that a card does not have is no fault."""
+
+from packaging.version import Version
+
+from gpucert.checks import Fleet, Suite
+from gpucert.config.values import driver_specifier
+from gpucert.fixtures import health
+from gpucert.fixtures.survey import MISCOUNT, Survey
+from gpucert.options import PROFILES
+from gpucert.outcomes import Finding, NotApplicable
+from gpucert.parsers.smi_xml import GpuStatus
+from gpucert.run.plan import Plan
+from gpucert.text import some
+
+suite = Suite("driver", order=20, profiles=PROFILES[:3])
+
+WRONG_VERSION = Finding(
+    "driver",
+    "The driver is not the version that `expect.driver` asks for",
+    "kubectl get node {node} -L nvidia.com/gpu-driver-upgrade-state",
+)
+
+
+@suite.check("visible", MISCOUNT)
+def test_pod_sees_the_gpus_it_asked_for(survey: Survey) -> None:
+    """A pod that requests GPUs must start, and nvidia-smi in it must show as many as it requested."""
+    for each in survey.headcounts:
+        assert each.seen == each.due, f"{each.seen} of {each.due} {each.resource} showed up"
+    uuids = [uuid for sample in survey.samples if not sample.resource.shared for uuid in sample.devices]
+    assert len(set(uuids)) == len(uuids), f"the pod was given one GPU twice: {some(uuids)}"
+
+
+@suite.check("version", WRONG_VERSION)
+def test_driver_version_is_as_expected(gpu: GpuStatus, plan: Plan) -> None:
+    """The driver must report its version, and that must satisfy `expect.driver` if it is set."""
+    rule = plan.config.expect.driver or ">0"
+    assert Version(gpu.driver_version) in driver_specifier(rule), f"the driver is {gpu.driver_version}, not {rule}"
+
+
+@suite.check("responsive", health.UNRESPONSIVE)
+def test_gpu_answers_its_driver(gpu: GpuStatus) -> None:
+    """The driver must be able to read the health of a GPU, and must ask for no reset or reboot."""
+    assert not gpu.failed_reads, some(gpu.failed_reads, 3)
+    assert gpu.recovery_action in (None, "None"), f"the driver's recovery action is: {gpu.recovery_action}"
+
+
+@suite.check("ecc", health.ECC_ERRORS)
+def test_no_uncorrected_ecc_errors(gpu: GpuStatus) -> None:
+    """A GPU must have had no uncorrected ECC error since its last reset."""
+    if gpu.uncorrected_ecc_errors is None:
+        raise NotApplicable("the card counts no ECC errors")
+    assert gpu.uncorrected_ecc_errors == 0, f"{gpu.uncorrected_ecc_errors} uncorrected ECC errors"
+
+
+@suite.check("row_remap", health.BAD_ROWS)
+def test_no_row_remap_is_pending_or_failed(gpu: GpuStatus) -> None:
+    """A GPU must have no row remap or page retirement that is pending or has failed."""
+    if gpu.remap_pending is None and gpu.remap_failed is None:
+        raise NotApplicable("the card reports no row remapping")
+    assert not gpu.remap_failed, "a row remap failed"
+    assert not gpu.remap_pending, "a row remap is pending"
+
+
+@suite.check("slowdown", health.SLOWED)
+def test_no_hardware_or_thermal_slowdown(gpu: GpuStatus) -> None:
+    """A GPU must not be slowed by heat or by its power supply. Being idle or at its power cap is fine."""
+    if gpu.clock_reasons is None:
+        raise NotApplicable("the card reports no reasons for its clocks")
+    assert not gpu.slowdowns, f"{', '.join(gpu.slowdowns)} active at {gpu.temperature_c} C"
+
+
+@suite.check("licence", health.UNLICENSED)
+def test_vgpu_is_licensed(gpu: GpuStatus) -> None:
+    """A vGPU must be licensed: without a licence it works at first, and slows to a crawl later."""
+    if gpu.virtualization != "VGPU" or gpu.licence is None:
+        raise NotApplicable("the card needs no licence")
+    assert not gpu.unlicensed, f"the licence status is: {gpu.licence}"
+
+
+@suite.advice("pcie_width")
+def test_pcie_link_has_its_full_width(gpu: GpuStatus) -> None:
+    """A PCIe link should have its full width. Some healthy machines wire only half of it."""
+    if gpu.pcie_width is None or gpu.pcie_max_width is None:
+        raise NotApplicable("the card reports no PCIe link")
+    assert gpu.pcie_width >= gpu.pcie_max_width, f"the PCIe link is {gpu.pcie_width:g}x of {gpu.pcie_max_width:g}x"
+
+
+@suite.advice("same_version", subject="cluster")
+def test_nodes_run_the_same_driver(surveyed_fleet: Fleet) -> None:
+    """All nodes should run one driver version, except during a rolling upgrade."""
+    versions = {node.name: gpu.driver for node in surveyed_fleet.nodes for gpu in node.gpus}
+    groups = [f"{v} on {some((n for n in versions if versions[n] == v), 4)}" for v in sorted(set(versions.values()))]
+    assert len(groups) <= 1, f"driver versions differ: {'; '.join(groups)}"

@@ -1,0 +1,115 @@
+"""What the API says about the GPU nodes holds together, and is what the config expects."""
+
+import re
+from collections import Counter, defaultdict
+
+from gpucert.checks import Fleet, Suite
+from gpucert.diagnosis import findings
+from gpucert.fixtures.survey import Survey
+from gpucert.inventory.node import GpuNode
+from gpucert.options import PROFILES
+from gpucert.outcomes import Blocked, ClusterFault, Finding, NotApplicable, Untested
+from gpucert.run.plan import Plan
+from gpucert.text import some
+
+suite = Suite("inventory", order=10, profiles=PROFILES[:3])
+
+UNEXPECTED = Finding(
+    "unknown",
+    "The cluster is not what `expect` describes",
+    "kubectl get nodes -L nvidia.com/gpu.count; if the change is intended, update gpucert.yaml",
+)
+CLONED = Finding(
+    "driver",
+    "Two GPUs have the same UUID",
+    "On {node}: nvidia-smi -L; look for a cloned virtual machine, or one machine registered as two nodes",
+)
+
+
+@suite.check("ready", findings.NODE_DOWN)
+def test_node_is_ready(node: GpuNode) -> None:
+    """A GPU node must be Ready."""
+    assert node.ready, node.condition
+
+
+@suite.check("advertised", findings.NOT_ADVERTISED)
+def test_node_offers_its_gpus(ready_node: GpuNode) -> None:
+    """A node that has GPUs must offer some to pods."""
+    counts = ", ".join(f"{each.name} is {each.allocatable} of {each.capacity}" for each in ready_node.resources)
+    assert ready_node.advertised or "gpu.nvidia.com" in ready_node.dra_devices, counts or "it has no GPU resource"
+
+
+@suite.check("allocatable", findings.UNHEALTHY)
+def test_every_device_is_healthy(ready_node: GpuNode) -> None:
+    """Allocatable must equal capacity: the difference is the devices that the plugin marked unhealthy."""
+    if not ready_node.advertised and "gpu.nvidia.com" not in ready_node.dra_devices:
+        raise Blocked(ClusterFault("no GPU resource is allocatable", findings.NOT_ADVERTISED))
+    for each in ready_node.resources:
+        if not ready_node.is_leftover(each):
+            assert each.allocatable == each.capacity, f"{each.allocatable} of {each.capacity} {each.name} are healthy"
+
+
+@suite.advice("leftovers")
+def test_no_resource_name_is_left_over(ready_node: GpuNode) -> None:
+    """A MIG profile that no longer exists should not keep its capacity."""
+    names = [each.name for each in ready_node.resources if each.capacity and ready_node.is_leftover(each)]
+    assert not names, f"{some(names)} has capacity, but nothing allocatable and no label: left from a repartition"
+
+
+@suite.advice("labels")
+def test_labels_agree_with_the_gpus(node: GpuNode, survey: Survey) -> None:
+    """The labels that workloads select by should name the model, the driver and the count that a pod sees."""
+    claims = []
+    if product := node.labels.get("nvidia.com/gpu.product"):
+        names = {re.sub(r"[^\w. -]", "", each.name).replace(" ", "-") for each in survey.gpus.values()}
+        claims.append(("model", re.sub(r"(-MIG-.*|-SHARED)$", "", product), names))
+    if node.labelled_driver:
+        claims.append(("driver", node.labelled_driver, {each.driver_version for each in survey.gpus.values()}))
+    if node.labelled_count is not None and not survey.left_out:
+        devices = {device for sample in survey.samples for device in sample.devices}
+        claims.append(("count", str(node.labelled_count), {str(len(devices if node.single_mig else survey.gpus))}))
+    if not claims:
+        raise NotApplicable("the node has no GPU labels")
+    wrong = [f"the {what} is labelled {said} and is {some(seen)}" for what, said, seen in claims if said not in seen]
+    assert not wrong, "; ".join(wrong)
+
+
+@suite.check("expect", UNEXPECTED, subject="cluster")
+def test_cluster_is_as_expected(plan: Plan, fleet: Fleet) -> None:
+    """The cluster must have the nodes, GPUs and features that `expect` names."""
+    expect, wrong = plan.config.expect, []
+    if not (expect.gpu_nodes or expect.gpus or expect.features):
+        raise NotApplicable("`expect` names no count and no feature")
+    if plan.selection:
+        raise NotApplicable("`expect` counts the whole cluster, and only some nodes are selected")
+    if expect.features and plan.cluster.pods_denied:
+        raise Untested(plan.cluster.pods_denied)
+    gpus = sum(each.gpus_found for each in fleet.nodes)
+    for what, wanted, found in (("GPU nodes", expect.gpu_nodes, len(fleet.nodes)), ("GPUs", expect.gpus, gpus)):
+        if wanted and not wanted.least <= found <= wanted.most:
+            wrong.append(f"expected {wanted} {what} and found {found}")
+    wrong += [f"expected the feature {each}" for each in expect.features if each not in plan.cluster.features]
+    if wrong:
+        short = _short_of_peers(plan, fleet) if expect.gpus and gpus < expect.gpus.least else ()
+        raise ClusterFault("; ".join(wrong), nodes=short)
+
+
+def _short_of_peers(plan: Plan, fleet: Fleet) -> tuple[str, ...]:
+    most: Counter[str | None] = Counter()
+    for each in fleet.nodes:
+        product = plan.cluster.nodes[each.name].product
+        most[product] = max(most[product], each.gpus_found)
+    return tuple(each.name for each in fleet.nodes if each.gpus_found < most[plan.cluster.nodes[each.name].product])
+
+
+@suite.check("unique_uuids", CLONED, subject="cluster")
+def test_no_uuid_appears_twice(surveyed_fleet: Fleet) -> None:
+    """Every GPU must have a UUID of its own."""
+    places = defaultdict(list)
+    for node in surveyed_fleet.nodes:
+        for gpu in node.gpus:
+            places[gpu.uuid].append(node.name)
+    twice = {uuid: nodes for uuid, nodes in places.items() if len(nodes) > 1}
+    if twice:
+        evidence = some(f"{uuid} is on {' and '.join(nodes)}" for uuid, nodes in twice.items())
+        raise ClusterFault(evidence, nodes=tuple(sorted({node for nodes in twice.values() for node in nodes})))

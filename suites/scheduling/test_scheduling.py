@@ -1,0 +1,96 @@
+"""The scheduler, the API server and the kubelet hand out GPUs by the rules."""
+
+from gpucert.checks import Suite
+from gpucert.diagnosis import findings
+from gpucert.fixtures.accounting import NO_QUOTA, BadRequests, Quota, Release
+from gpucert.fixtures.contention import Contention
+from gpucert.fixtures.placement import Placement
+from gpucert.fixtures.preemption import NO_PREEMPTION, Preemption
+from gpucert.inventory.node import GpuNode
+from gpucert.outcomes import Finding, NotApplicable, Untested
+from gpucert.text import some
+
+suite = Suite("scheduling", order=40, subject="pool")
+
+NO_QUEUE = Finding(
+    "scheduler",
+    "Pods that compete for GPUs are not queued as they should be",
+    "kubectl describe node {node}; then check the scheduler's profile for ignored resources",
+)
+DOUBLE_BOOKED = Finding(
+    "device-plugin",
+    "Two pods were given the same GPU",
+    f"{findings.ON_NODE}; then read the device plugin's log and its sharing config",
+)
+REWRITTEN = Finding(
+    "scheduler",
+    "The API server admits a GPU request that cannot be honoured",
+    "kubectl get mutatingwebhookconfigurations: one of them rewrites GPU requests",
+)
+
+
+@suite.check("release", findings.NOT_ADMITTED)
+def test_gpus_come_back_when_pods_end(release: Release) -> None:
+    """When the pods that hold a node's GPUs are deleted, new pods must get every one of them."""
+    assert len(release.after) == release.slots, f"{len(release.after)} of {release.slots} GPUs came back"
+    assert release.after == release.before, f"first {some(release.before)}, then {some(release.after)}"
+
+
+@suite.check("contention", NO_QUEUE)
+def test_one_job_too_many_waits_its_turn(contention: Contention) -> None:
+    """With one Job more than there are free slots, one must wait for lack of GPUs, and run when a slot is freed."""
+    assert len(contention.running) == contention.slots, (
+        f"{len(contention.running)} pods ran on {contention.slots} slots"
+    )
+    reason = f"Insufficient {contention.resource.name}"
+    assert any(reason in each for each in contention.refusals), f"no event says '{reason}': {contention.refusals}"
+    assert contention.latecomer, "the waiting pod got no GPU"
+
+
+@suite.check("isolation", DOUBLE_BOOKED)
+def test_pods_that_run_together_hold_different_gpus(contention: Contention) -> None:
+    """On a node whose GPUs are not shared, pods that run at the same time must hold different UUIDs."""
+    if contention.resource.shared:
+        raise NotApplicable("the node shares its GPUs")
+    assert len(set(contention.running)) == len(contention.running), f"the pods hold {some(sorted(contention.running))}"
+    assert contention.latecomer == contention.freed, f"{some(contention.latecomer)} went to a pod while in use"
+
+
+@suite.check("preemption", NO_PREEMPTION)
+def test_higher_priority_pod_takes_the_gpu(preemption: Preemption) -> None:
+    """When a node's GPUs are all taken, a higher-priority pod must evict one lower pod alone, and get its GPU."""
+    assert preemption.victim.preempted_by == preemption.preemptor.uid
+    assert preemption.victim.disruption == "PreemptionByScheduler"
+    assert preemption.preemptor.gpu_uuids == preemption.victim.gpu_uuids
+    assert preemption.evicted_bystanders == []
+
+
+@suite.check("placement", findings.MISPLACED)
+def test_node_selector_is_honoured(node: GpuNode, placement: Placement) -> None:
+    """A GPU pod must land on the node that its selector names, and stay Pending if it names none."""
+    assert placement.mismatched_on is None, f"a pod whose selector matches nothing ran on {placement.mismatched_on}"
+    assert placement.matched_on == node.name, f"a pod that selects {node.name} ran on {placement.matched_on}"
+
+
+@suite.check("fractional_request", REWRITTEN, subject="one-node")
+def test_half_a_gpu_is_refused(bad_requests: BadRequests) -> None:
+    """A request for a fraction of a GPU must be refused."""
+    assert bad_requests.fractional, "a pod that asks for 0.5 GPUs was admitted"
+    if "must be an integer" not in bad_requests.fractional:
+        raise Untested(f"the pod was refused for another reason: {bad_requests.fractional}")
+
+
+@suite.check("unequal_request", REWRITTEN, subject="one-node")
+def test_request_must_equal_limit(bad_requests: BadRequests) -> None:
+    """A GPU request that differs from its limit must be refused."""
+    assert bad_requests.unequal, "a pod with the request 1 and the limit 2 was admitted"
+    if "must be equal to" not in bad_requests.unequal:
+        raise Untested(f"the pod was refused for another reason: {bad_requests.unequal}")
+
+
+@suite.check("quota", NO_QUOTA, subject="one-node")
+def test_quota_on_gpus_is_enforced(quota: Quota) -> None:
+    """Under a ResourceQuota of one GPU, a first pod must run and a second must be refused."""
+    assert quota.refusal, "a second pod was admitted under a quota of one GPU"
+    if "exceeded quota: gpucert-" not in quota.refusal:
+        raise Untested(f"the pod was refused for another reason: {quota.refusal}")

@@ -1,0 +1,123 @@
+"""A cluster to test on, and the means to look at it and to play its other users."""
+
+import contextlib
+import time
+
+import yaml
+
+from gpucert import labels
+from gpucert.kube import objects
+from gpucert.kube.access import Access
+from gpucert.kube.client import Api, ApiError
+from gpucert.kube.objects import Kind
+from gpucert.sandbox import Sandbox
+from gpucert.sandbox.model import Scenario
+from gpucert.sandbox.scenario import strike
+from support.cli import Running
+
+RUN_KINDS = ("PODS", "JOBS", "LEASES", "CONFIG_MAPS", "SECRETS", "QUOTAS", "PRIORITY_CLASSES", "NAMESPACES")
+QUICK = {"namespace": "default"}
+"""Saves the five seconds that deleting a run's own namespace takes."""
+
+
+def eventually(look, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (found := look()):
+        assert time.monotonic() < deadline, "what the test waits for never came"
+        time.sleep(0.1)
+    return found
+
+
+class Cluster:
+    def __init__(self, kubeconfig, folder, sandbox=None):
+        self.kubeconfig, self.folder, self.sandbox = kubeconfig, folder, sandbox
+        self.api = Api(Access.find(kubeconfig))
+
+    def start(self, *words, config=None, quick=True, kubeconfig=None, **options):
+        config = {**(QUICK if quick else {}), **(config or {})}
+        return Running(
+            self.folder, "run", "--kubeconfig", kubeconfig or self.kubeconfig, *words, config=config, **options
+        )
+
+    def run(self, *words, **options):
+        return self.start(*words, **options).end()
+
+    def list(self, kind, namespace=None, **query):
+        return list(self.api.items(kind.path(namespace), **query))
+
+    def probes(self, phase=None):
+        found = self.list(objects.PODS, labelSelector=labels.RUN)
+        return [each for each in found if phase in (None, each["status"]["phase"])]
+
+    def leftovers(self):
+        kinds = [getattr(objects, name) for name in RUN_KINDS]
+        return [
+            f"{k.resource}/{objects.name_of(each)}" for k in kinds for each in self.list(k, labelSelector=labels.RUN)
+        ]
+
+    def apply(self, *documents):
+        """Create objects, given as dictionaries or as YAML. Returns their paths."""
+        paths = []
+        for obj in (each for d in documents for each in (yaml.safe_load_all(d) if isinstance(d, str) else [d])):
+            plural = obj["kind"].lower().removesuffix("y") + {"y": "ies", "s": "es"}.get(obj["kind"][-1], "s")
+            path = Kind(obj["apiVersion"], plural).path(obj["metadata"].get("namespace"))
+            try:
+                self.api.create(path, obj)
+            except ApiError as error:
+                if error.status != 409:
+                    raise
+            paths.append(f"{path}/{objects.name_of(obj)}")
+        return paths
+
+    @contextlib.contextmanager
+    def having(self, *documents):
+        paths = self.apply(*documents)
+        try:
+            yield
+        finally:
+            for path in reversed(paths):
+                self.api.delete(path)
+            eventually(lambda: not any(self.api.find(path) for path in paths if "/pods/" in path))
+
+    @contextlib.contextmanager
+    def changed(self, node, **changes):
+        """Change a sandbox machine for the length of a block."""
+        self.sandbox.change(node, **changes)
+        try:
+            yield
+        finally:
+            (machine,) = (each for each in self.sandbox.scenario.nodes if each.name == node)
+            self.sandbox.change(node, **machine.model_dump(include=set(changes)))
+
+    def token_kubeconfig(self, token=None, server=None):
+        """A copy of the kubeconfig with another token or server."""
+        config = yaml.safe_load(self.kubeconfig.read_text())
+        if token:
+            config["users"][0]["user"] = {"token": token}
+        if server:
+            config["clusters"][0]["cluster"] = {"server": server}
+        path = self.folder / f"kubeconfig-{time.monotonic_ns()}"
+        path.write_text(yaml.safe_dump(config))
+        return path
+
+    def service_account(self, namespace, name):
+        """A kubeconfig with a real token of that account."""
+        request = self.api.create(f"/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token", {"spec": {}})
+        return self.token_kubeconfig(request["status"]["token"])
+
+
+@contextlib.contextmanager
+def sandbox(folder, nodes, faults=(), **scenario):
+    """`nodes` are the fields of each `Machine`, and `faults` what `--fault` takes."""
+    fleet = Scenario.model_validate({"nodes": nodes, **scenario})
+    for fault in faults:
+        strike(fleet, fault)
+    with Sandbox(fleet) as running:
+        yield Cluster(running.kubeconfig, folder, running)
+
+
+def tenant(name, node, gpus=1, **spec):
+    """Somebody else's pod. It goes through the scheduler."""
+    container = {"name": "main", "image": "example.com/tenant:1", "resources": {"limits": {"nvidia.com/gpu": gpus}}}
+    spec = {"nodeSelector": {"kubernetes.io/hostname": node}, "containers": [container], **spec}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": "default"}, "spec": spec}
