@@ -22,6 +22,7 @@ from gpucert.plugin.judge import Judge
 SUITES = Path(gpucert.suites.__file__).resolve().parent
 
 pytest_plugins = [f"gpucert.fixtures.{each.name}" for each in pkgutil.iter_modules(gpucert.fixtures.__path__)]
+pytest.register_assert_rewrite(*pytest_plugins)  # before one of them imports another
 
 _ACTIVE = pytest.StashKey[bool]()
 

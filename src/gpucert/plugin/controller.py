@@ -125,7 +125,8 @@ class _Run:
         for plugin in (collection, judge, tally):
             self._config.pluginmanager.register(plugin)
         status = run_pytest()
-        if tally.items == [] and plan.cluster.nodes:
+        bad_expression = status == pytest.ExitCode.USAGE_ERROR and self._options.markexpr
+        if bad_expression or (tally.items == [] and plan.cluster.nodes):
             raise BadUsage(f"no check is selected; the suites are: {', '.join(collection.suites)}")
         return tally, status
 

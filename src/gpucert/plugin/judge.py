@@ -53,7 +53,9 @@ class Judge:
         if self._plan.folder:
             self._writer = allure.Writer(self._plan.folder)
             helpers = [self._writer]
-            self._listener: AllureListener = config.pluginmanager.get_plugin("allure_listener")  # there with --alluredir
+            self._listener: AllureListener = config.pluginmanager.get_plugin(
+                "allure_listener"
+            )  # there with --alluredir
             if self._listener is None:
                 helpers.append(listener := AllureListener(config))
                 config.pluginmanager.register(listener, "allure_listener")

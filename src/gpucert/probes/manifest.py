@@ -12,6 +12,8 @@ from gpucert.inventory.node import GPU, GpuNode, Resource, Sharing
 from gpucert.kube.objects import Obj, dig, merged
 from gpucert.run.plan import Plan
 
+_HAMI_MEMORY = "nvidia.com/gpumem"
+
 
 def container_patch(**fields: object) -> Obj:
     return {"spec": {"containers": [{"name": "probe", **fields}]}}
@@ -37,7 +39,7 @@ def pod(plan: Plan, node: GpuNode, what: str, template: Obj, resource: Resource,
     config, space = plan.config, plan.workspace
     gpus = {resource.name: str(slots)}
     if resource.sharing.strategy == "hami":  # with no figure, HAMi sets aside the card's whole memory
-        gpus["nvidia.com/gpumem"] = "1024"
+        gpus[_HAMI_MEMORY] = dig(template["spec"]["containers"][0], "resources", "limits", _HAMI_MEMORY, default="1024")
     runtime_class = {"auto": node.runtime_class, "none": None}.get(config.runtime_class, config.runtime_class)
     limits = config.timeouts
     pin = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node.name]}]}

@@ -1,0 +1,82 @@
+"""The unchanged suites on a kubelet that we did not write."""
+
+import signal
+
+import pytest
+
+from support.cli import CORE
+from support.cluster import eventually, tenant
+from support.kubelet import NODE, real_kubelet
+
+pytestmark = pytest.mark.kubelet
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with real_kubelet(tmp_path_factory.mktemp("kubelet")) as running:
+        yield running
+
+
+def test_healthy_node_passes_under_pod_security_restricted(cluster):
+    restricted = {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}
+    run = cluster.run("-m", CORE, quick=False, config={"patches": {"namespace": restricted}})
+    assert run.code == 0, run
+    assert run.coverage == (4, 4)
+    assert {"scheduling.contention", "scheduling.preemption", "scheduling.quota"} <= run.having("passed")
+    assert run.result["simulated"]
+    assert run.result["nodes"][0]["runtime"].startswith("containerd://")
+    assert cluster.leftovers() == []
+
+
+@pytest.mark.parametrize(
+    ("changes", "check", "layer", "words"),
+    [
+        ({"states": {1: {"kernels": "wrong"}}}, "cuda.vectoradd", "hardware", "Result verification failed"),
+        ({"states": {1: {"kernels": "hang"}}}, "cuda.vectoradd", "unknown", "hung"),
+        ({"states": {1: {"healthy": False}}}, "inventory.allocatable", "hardware", "3 of 4"),
+        ({"runtime": "no-injection"}, "driver.visible", "runtime", "nvidia-smi"),
+        ({"refusal": "no such device"}, "driver.visible", "device-plugin", "UnexpectedAdmissionError"),
+    ],
+    ids=["wrong-results", "hang", "unhealthy", "no-injection", "allocation-refused"],
+)
+def test_device_fault_is_named(cluster, changes, check, layer, words):
+    with cluster.changed(NODE, **changes):
+        run = cluster.run("--profile", "smoke", config={"timeouts": {"kernel": "3s"}})
+    assert run.code == 1, run
+    assert run.having("failed") == {check}
+    assert [(each["layer"], each["nodes"]) for each in run.causes()] == [(layer, [NODE])]
+    assert words in run.check(check)["message"]
+    assert cluster.leftovers() == []
+
+
+def test_runtime_class_without_a_handler_is_blamed_on_the_runtime(cluster):
+    with cluster.having("{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: nvidia}, handler: nvidia}"):
+        run = cluster.run("--profile", "smoke")
+    assert [each["layer"] for each in run.causes()] == ["runtime"], run
+    assert 'no runtime for "nvidia" is configured' in run.output
+
+
+def test_image_that_cannot_be_pulled_is_blamed_on_the_image(cluster):
+    never = {"spec": {"containers": [{"name": "probe", "imagePullPolicy": "Never"}]}}
+    run = cluster.run(
+        "--profile", "smoke", config={"images": {"vectoradd": "example.com/no:1"}, "patches": {"pod": never}}
+    )
+    assert [each["layer"] for each in run.causes()] == ["image"], run
+
+
+def test_flood_of_output_is_an_error(cluster):
+    with cluster.changed(NODE, log_flood_mb=3):
+        run = cluster.run("--profile", "smoke")
+    assert run.code == 5, run
+    assert run.check("cuda.vectoradd")["outcome"] == "error"
+
+
+def test_interrupt_leaves_the_tenant_and_nothing_else(cluster):
+    with cluster.having(tenant("training", NODE)), cluster.changed(NODE, kernel_seconds=60):
+        eventually(lambda: cluster.api.get("/api/v1/namespaces/default/pods/training")["status"]["phase"] == "Running")
+        running = cluster.start("--profile", "smoke")
+        eventually(lambda: cluster.probes("Running"))
+        running.process.send_signal(signal.SIGINT)
+        assert running.end().code == 2
+        assert cluster.leftovers() == []
+        assert cluster.api.get("/api/v1/namespaces/default/pods/training")["status"]["phase"] == "Running"
