@@ -7,6 +7,7 @@ from typing import Generic, Literal, TypeVar
 
 import pytest
 
+from gpucert.inventory.node import GpuNode
 from gpucert.outcomes import Finding, Problem
 from gpucert.results import CheckResult, NodeResult
 from gpucert.run.plan import Plan
@@ -17,6 +18,12 @@ F = TypeVar("F", bound=Callable[..., None])
 Subject = Literal["node", "pool", "one-node", "cluster"]
 """What gets an item: each node; one node of each pool (in `nightly` and `benchmark`, each); one node; or none."""
 
+Applies = Callable[[GpuNode], bool]
+
+
+def has_cards(node: GpuNode) -> bool:
+    return node.cards > 0
+
 
 @dataclass(frozen=True)
 class Check:
@@ -25,6 +32,8 @@ class Check:
     subject: Subject
     finding: Finding | None
     """What a failed assert means, unless a rule of `diagnosis` knows its message. With None, it only warns."""
+    applies: Applies
+    profiles: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -39,18 +48,33 @@ class Suite:
     """Whether it runs although the profile does not have it."""
     disruptive: bool = False
     """Nothing but `--disruptive` lets it run."""
+    applies: Applies = has_cards
+    """Which nodes its checks are about. The others get no item."""
 
-    def check(self, name: str, finding: Finding, subject: Subject | None = None) -> Callable[[F], F]:
-        """A test that fails the run. Its docstring is the requirement."""
-        return self._mark(Check(f"{self.name}.{name}", self, subject or self.subject, finding))
-
-    def advice(self, name: str, subject: Subject | None = None) -> Callable[[F], F]:
-        """A test whose failed assert is a warning."""
-        return self._mark(Check(f"{self.name}.{name}", self, subject or self.subject, None))
-
-    @staticmethod
-    def _mark(check: Check) -> Callable[[F], F]:
+    def check(
+        self,
+        name: str,
+        finding: Finding | None,
+        subject: Subject | None = None,
+        *,
+        applies: Applies | None = None,
+        profiles: tuple[str, ...] | None = None,
+    ) -> Callable[[F], F]:
+        """A test that fails the run. Its docstring is the requirement. What is left out is taken from the suite."""
+        profiles = self.profiles if profiles is None else profiles
+        check = Check(f"{self.name}.{name}", self, subject or self.subject, finding, applies or self.applies, profiles)
         return lambda test: pytest.mark.gpucert(check)(test)
+
+    def advice(
+        self,
+        name: str,
+        subject: Subject | None = None,
+        *,
+        applies: Applies | None = None,
+        profiles: tuple[str, ...] | None = None,
+    ) -> Callable[[F], F]:
+        """A test whose failed assert is a warning."""
+        return self.check(name, None, subject, applies=applies, profiles=profiles)
 
 
 CURRENT: ContextVar[tuple[CheckResult, str | None]] = ContextVar("current")

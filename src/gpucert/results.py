@@ -71,13 +71,19 @@ class Sighting(BaseModel):
     gpus_found: int
     gpus: list[Gpu]
     holders: list[str]
+    vendor: str = "nvidia"
 
 
-class NodeResult(Sighting):
+class NodeResult(BaseModel):
     name: str
+    gpus_found: int
+    gpus: list[Gpu]
+    holders: list[str]
     kernel: str | None = None
     kubelet: str | None = None
     runtime: str | None = None
+    operator: str | None = None
+    """The version of the GPU operator."""
 
     @property
     def gpus_tested(self) -> int:

@@ -22,11 +22,18 @@ def node_of(item: pytest.Item) -> str | None:
 
 def subjects(plan: Plan, check: Check) -> dict[str, list[str]]:
     """The nodes that get an item, each with the nodes that it stands for."""
-    names = list(plan.cluster.nodes)
+    names = [name for name, node in plan.cluster.nodes.items() if check.applies(node)]
     if check.subject == "one-node":
         return {plan.best_of(names): names} if names else {}
     if check.subject == "pool" and plan.profile not in ("nightly", "benchmark"):
-        return plan.pools
+        eligible = set(names)
+        pools = [members for pool in plan.pools.values() if (members := [each for each in pool if each in eligible])]
+        if not pools:  # `plan.pools` leaves out the nodes that offer nothing through a device plugin
+            alike = defaultdict(list)
+            for name in names:
+                alike[plan.cluster.nodes[name].pool].append(name)
+            pools = list(alike.values())
+        return {plan.best_of(members): members for members in pools}
     return {name: [] for name in names}
 
 
@@ -69,7 +76,7 @@ class Collection:
             joins = bool(suite.joins and suite.joins(plan))
             if suite.disruptive and not plan.disruptive:
                 return False
-            in_profile = bool(config.option.markexpr) or plan.profile in suite.profiles or joins
+            in_profile = bool(config.option.markexpr) or plan.profile in check.profiles or joins
             return in_profile and (not self._worker if check.subject == "cluster" else node_of(item) is not None)
 
         def place(item: pytest.Item) -> tuple[int, int]:

@@ -30,7 +30,7 @@ class Record(BaseModel):
 
     check: CheckResult
     suspicions: list[Suspicion]
-    sighting: Sighting | None
+    sightings: list[Sighting]
     measurements: list[Measurement]
 
 
@@ -169,7 +169,7 @@ class Judge:
         record = Record(
             check=result,
             suspicions=assessment.suspicions,
-            sighting=next((each.sighting for each in trails if each.sighting), None),
+            sightings=[each.sighting for each in trails if each.sighting],
             measurements=[measurement for each in trails for measurement in each.measurements],
         )
         for each in trails:  # told once is enough

@@ -1,13 +1,15 @@
 """The controller's side of the pytest session: it gathers every item's record, and runs what no worker did."""
 
 import pickle
+from collections import defaultdict
 from collections.abc import Generator
 from typing import Any
 
 import pytest
 
 from gpucert.checks import Fleet
-from gpucert.plugin.collection import check_of, work_of
+from gpucert.plugin import census
+from gpucert.plugin.collection import check_of, node_of, work_of
 from gpucert.plugin.judge import Judge, Record
 from gpucert.probes.probe import Probe
 from gpucert.report.live import Live
@@ -21,7 +23,7 @@ class Tally:
         self._plan, self._judge, self._screen = plan, judge, screen
         self._live: Live | None = None
         self._records: dict[str, Record] = {}
-        self._sightings: dict[str | None, Sighting] = {}
+        self._sightings: dict[str | None, list[Sighting]] = defaultdict(list)
         self.items: list[pytest.Item] | None = None
         """The selected checks. None until collection has succeeded."""
         self.work: dict[str, list[Probe]] = {}
@@ -33,21 +35,21 @@ class Tally:
 
     @property
     def nodes(self) -> list[NodeResult]:
+        """With the GPUs that the selected checks can test."""
+        selected = defaultdict(set)
+        for item in self.items or ():
+            if (node := node_of(item)) and (check := check_of(item)):
+                selected[node].add(census.vendor_of(check))
         return [
-            NodeResult(
-                **dict(self._sightings.get(name) or Sighting(gpus_found=node.cards, gpus=[], holders=node.holders)),
-                name=name,
-                kernel=node.system.get("kernelVersion"),
-                kubelet=node.system.get("kubeletVersion"),
-                runtime=node.system.get("containerRuntimeVersion"),
-            )
+            census.count(node, self._sightings[name], selected[name] if selected else census.VENDORS)
             for name, node in self._plan.cluster.nodes.items()
         ]
 
     @pytest.fixture
     def fleet(self) -> Fleet:
-        """What the checks of all nodes found."""
-        return Fleet(self.nodes, [each.check for each in self.records])
+        """What the checks of all nodes found. Its nodes count every GPU, whichever checks are selected."""
+        nodes = [census.count(node, self._sightings[name]) for name, node in self._plan.cluster.nodes.items()]
+        return Fleet(nodes, [each.check for each in self.records])
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -87,8 +89,7 @@ class Tally:
         if text := getattr(report, "gpucert", None):
             del report.gpucert  # pytest keeps every report to the end
             record = self._records[report.nodeid] = Record.model_validate_json(text)
-            if record.sighting:
-                self._sightings[record.check.node] = record.sighting
+            self._sightings[record.check.node] += record.sightings
             if self._live:
                 self._live.check(record.check)
 

@@ -54,7 +54,7 @@ def show(screen: Screen, plan: Plan, work: Mapping[str, list[Probe]], checks: in
         for each in space.lacking:
             screen.line(f"  {each}" + (" (optional)" if each.use == "optional" else ""))
     if not cluster.nodes:
-        blocking = "no NVIDIA GPU was found"
+        blocking = "no GPU was found"
     elif work and all(plan.obstacle(cluster.nodes[name]) for name in work):
         blocking = blocking or "no node can be probed"
     screen.line((f"The plan cannot run in full: {blocking}", "bold yellow") if blocking else "The plan can run.")

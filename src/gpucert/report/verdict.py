@@ -15,7 +15,7 @@ def decide(checks: list[CheckResult], coverage: Coverage, leftovers: list[str]) 
     notes, open_ = [], gaps(checks)
     covered = coverage.gpus_found > 0 and coverage.gpus_tested / coverage.gpus_found >= coverage.min_coverage
     if not coverage.gpus_found:
-        notes.append("No NVIDIA GPU was found.")
+        notes.append("No GPU was found.")
     elif not coverage.probed:
         notes.append("The selected checks run nothing on a GPU.")
         covered = True

@@ -1,0 +1,37 @@
+"""Counting a node's GPUs, from what the API says and what probes saw."""
+
+from collections.abc import Collection
+
+from gpucert.checks import Check
+from gpucert.inventory.node import GpuNode
+from gpucert.results import Gpu, NodeResult, Sighting
+
+VENDORS = ("nvidia", "intel")
+
+
+def vendor_of(check: Check) -> str:
+    return "intel" if check.suite.name == "dra" else "nvidia"
+
+
+def count(node: GpuNode, sightings: list[Sighting], vendors: Collection[str] = VENDORS) -> NodeResult:
+    """The API's count stands for those of `vendors` whose GPUs no probe saw."""
+    listed = {"nvidia": node.cards, "intel": getattr(node, "intel_gpus", 0)}
+    found = {vendor: listed[vendor] for vendor in vendors}
+    gpus: dict[str, Gpu] = {}
+    for vendor in dict.fromkeys(each.vendor for each in sightings):
+        own = [each for each in sightings if each.vendor == vendor]
+        seen = sorted((gpu for each in own for gpu in each.gpus), key=lambda gpu: (gpu.uuid, gpu.tested))
+        merged = {gpu.uuid: gpu for gpu in seen}
+        found[vendor] = max(len(merged), *(each.gpus_found for each in own))
+        gpus |= merged
+    holders = [holder for each in sightings for holder in each.holders] if sightings else node.holders
+    return NodeResult(
+        name=node.name,
+        gpus_found=sum(found.values()),
+        gpus=list(gpus.values()),
+        holders=list(dict.fromkeys(holders)),
+        kernel=node.system.get("kernelVersion"),
+        kubelet=node.system.get("kubeletVersion"),
+        runtime=node.system.get("containerRuntimeVersion"),
+        operator=getattr(node, "operator_version", None),
+    )
