@@ -61,7 +61,11 @@ class Running:
         if config is not None:
             (self.cwd / "gpucert.yaml").write_text(yaml.safe_dump(config))
         self._log = Path(tempfile.mkdtemp(dir=folder)) / "output"
-        inherited = {key: value for key, value in os.environ.items() if not key.startswith(("PYTEST_", "KUBERNETES_"))}
+        inherited = {
+            key: value
+            for key, value in os.environ.items()
+            if not key.startswith(("PYTEST_", "KUBERNETES_", "PYTHONDONTWRITEBYTECODE"))
+        }
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
                 [*program, *map(str, words)],

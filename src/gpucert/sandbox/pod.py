@@ -122,7 +122,7 @@ class PodWorker:
                 await self._event("Warning", "FailedMount", f'MountVolume.SetUp failed for volume "{volume["name"]}"')
                 await asyncio.sleep(2)
             return Path(self._node.machine.volumes[source])
-        folder = self._home / "volumes" / str(volume["name"])
+        folder: Path = self._home / "volumes" / volume["name"]
         folder.mkdir(parents=True, exist_ok=True)
         if name := volume.get("configMap", {}).get("name"):
             while not (
