@@ -1,0 +1,98 @@
+"""Installing gpucert, starting sandboxes, and what they leave behind."""
+
+import contextlib
+import os
+import shutil
+import signal
+import ssl
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+import urllib3
+
+from gpucert.kube.objects import NODES
+from gpucert.sandbox import binaries
+from support import ROOT
+from support.cli import Running, gpucert
+from support.cluster import Cluster, eventually
+
+
+def processes_in(folder):
+    """By their command line or their working folder."""
+    found = {}
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            words = (process / "cmdline").read_text().split("\0")
+            if str(folder) in f"{words} {(process / 'cwd').readlink()}":
+                found[int(process.name)] = words
+    return found
+
+
+@pytest.fixture
+def scratch():
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
+
+
+def test_two_sandboxes_run_side_by_side_authenticate_callers_and_leave_nothing(tmp_path, scratch):
+    both = [Running(tmp_path, "sandbox", "up", "--fault", "gpu-hang", env={"TMPDIR": str(scratch)}) for _ in range(2)]
+    try:
+        lines = [eventually(lambda up=up: [x for x in up.output.splitlines() if "KUBECONFIG=" in x])[0] for up in both]
+        cluster = Cluster(Path(lines[0].partition("=")[2]), tmp_path)
+        kubelet = cluster.list(NODES)[0]["status"]["daemonEndpoints"]["kubeletEndpoint"]["Port"]
+        (etcd,) = (each for each in processes_in(cluster.kubeconfig.parent).values() if each[0].endswith("etcd"))
+        urls = [word.partition("=")[2] for word in etcd if word.startswith("--listen-")] + [
+            f"https://127.0.0.1:{kubelet}"
+        ]
+        stranger = urllib3.PoolManager(ca_certs=cluster.kubeconfig.with_name("ca.pem"), retries=False)
+        assert stranger.request("GET", f"{cluster.api.server}/api").status == 401
+        for url in urls:
+            assert url.startswith("https://127.0.0.1:")
+            with pytest.raises((urllib3.exceptions.HTTPError, ssl.SSLError)):
+                stranger.request("GET", f"{url}/version")
+
+        run = cluster.start("-m", "cuda", "--node", "gpu-2")
+        eventually(lambda: any("3600" in words for words in processes_in(scratch).values()))
+        run.process.kill()
+    finally:
+        both[0].process.send_signal(signal.SIGKILL)
+        both[1].process.send_signal(signal.SIGINT)
+    assert both[1].end().code == 0
+    eventually(lambda: not processes_in(scratch) and not list(scratch.iterdir()), seconds=30)
+
+
+def test_sandbox_runs_as_a_normal_user(scratch):
+    """In a user namespace with no capabilities, which still reaches this checkout wherever it lies."""
+    as_user = ["unshare", "--user", "--map-user=1000", "--map-group=1000"] if os.geteuid() == 0 else []
+    env = {binaries.VARIABLE: str(binaries.folder("1.34", print))}
+    run = gpucert(
+        scratch, "run", "--sandbox", "-m", "cuda", program=[*as_user, sys.executable, "-m", "gpucert"], env=env
+    )
+    assert run.code == 0, run
+
+
+def test_named_folder_without_the_programs(tmp_path):
+    run = gpucert(tmp_path, "run", "--sandbox", env={binaries.VARIABLE: str(tmp_path)})
+    assert run.code == 3
+    assert "lacks etcd, kube-apiserver" in run.output
+
+
+def test_plain_install_of_the_wheel_certifies_the_sandbox_from_any_folder(tmp_path):
+    source = shutil.copytree(ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "reports", "*.egg-info"))
+    subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path, source], check=True, capture_output=True)
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
+    pip = [sys.executable, "-m", "pip", "--python", tmp_path / "venv/bin/python", "install", "--quiet", "--no-compile"]
+    subprocess.run([*pip, *tmp_path.glob("*.whl")], check=True, capture_output=True)
+    shutil.rmtree(source)
+
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    (elsewhere / "conftest.py").write_text("raise SystemExit('somebody else is being tested here')")
+    (elsewhere / "pytest.ini").write_text("[pytest]\naddopts = --no-such-option")
+    program = [tmp_path / "venv/bin/gpucert"]
+    run = gpucert(tmp_path, "run", "--sandbox", program=program, cwd=elsewhere)
+    assert run.code == 0, run
+    assert run.coverage[0] == run.coverage[1] >= 8
+    assert "needs the extra `kind`" in gpucert(tmp_path, "run", "--kind", program=program).output
