@@ -1,13 +1,20 @@
 """What a run found: the contents of `result.json`."""
 
-from datetime import datetime
-from typing import Literal
+from datetime import date
+from typing import Annotated, Literal
 
-from pydantic import BaseModel
+from pydantic import AwareDatetime, BaseModel, Field, FiniteFloat
 
 from gpucert.outcomes import Finding, Layer, Outcome
 
 Verdict = Literal["pass", "fail", "incomplete"]
+Against = Literal["thresholds", "baseline", "peers", "before"]
+Samples = Annotated[list[FiniteFloat], Field(min_length=1)]
+
+
+def manual(layer: Layer) -> str:
+    """Where the manual says more about a layer's faults."""
+    return f"docs/troubleshooting.md#{layer}"
 
 
 class GpuOutcome(BaseModel):
@@ -43,7 +50,23 @@ class CheckResult(BaseModel):
     """What the check leaves open even when it passes."""
     unavailable: bool = False
     """Untested because the GPUs were in other hands."""
+    waived: bool = False
+    recent: bool = False
+    """Untested, but its GPUs passed it within `expect.max_age`."""
+    blamed: list[str] = []
+    """The nodes that a check of the whole cluster failed on."""
+    logs: dict[str, str] = {}
+    """The end of what its probes printed, if it failed or could not ask."""
     seconds: float = 0
+
+    @property
+    def suite(self) -> str:
+        return self.id.partition(".")[0]
+
+    @property
+    def subjects(self) -> list[str | None]:
+        """The nodes that the outcome holds for."""
+        return [*self.stands_for] if self.stands_for else [self.node]
 
 
 class Cause(BaseModel):
@@ -53,6 +76,10 @@ class Cause(BaseModel):
     summary: str
     evidence: list[str] = []
     next_step: str
+
+    @property
+    def manual(self) -> str:
+        return manual(self.layer)
 
 
 class Gpu(BaseModel):
@@ -79,6 +106,9 @@ class NodeResult(BaseModel):
     gpus_found: int
     gpus: list[Gpu]
     holders: list[str]
+    machine: str | None = None
+    """The system UUID, which tells a replaced machine from an earlier one of the same name."""
+    driver: str | None = None
     kernel: str | None = None
     kubelet: str | None = None
     runtime: str | None = None
@@ -93,6 +123,10 @@ class NodeResult(BaseModel):
 class Coverage(BaseModel):
     gpus_found: int
     gpus_tested: int
+    gpus_recent: int = 0
+    """Not tested, but passed within `expect.max_age`."""
+    gpus_waived: int = 0
+    """Not tested, on nodes where waivers cover all that went wrong."""
     min_coverage: float = 1.0
     probed: bool = True
     """False where the selected checks need no pod, and so test no GPU."""
@@ -105,7 +139,9 @@ class Measurement(BaseModel):
     gpu_model: str
     unit: str
     higher_is_better: bool
-    samples: list[float]
+    samples: Samples
+    retests: list[Samples] = []
+    """The samples of each time that the gate had it measured again."""
     settings: dict[str, str] = {}
     """What must be equal for two figures to be compared: sharing mode, workload settings, the tool's major version."""
     context: dict[str, str] = {}
@@ -114,15 +150,80 @@ class Measurement(BaseModel):
     """The probe that would measure it again."""
 
 
+class Place(BaseModel):
+    node: str
+    gpu_uuid: str | None
+
+
+class Change(BaseModel):
+    """A figure that is not what it was compared with."""
+
+    kind: Literal["regression", "unconfirmed", "doubt", "improvement"]
+    """`unconfirmed` could not be measured again; `doubt` was, and is still within the noise."""
+    places: list[Place]
+    """One GPU, or those that moved where the median of the fleet did."""
+    value: float
+    reference: float
+    uncertainty: float | None = None
+    """Half of the 95% interval of the relative change."""
+    times_measured: int = 1
+
+
+class Comparison(BaseModel):
+    """Measurements that are alike, held against one kind of limit."""
+
+    metric: str
+    gpu_model: str
+    settings: dict[str, str]
+    unit: str
+    against: Against
+    reference: float
+    limit: float
+    """Beyond it, one GPU fails."""
+    changes: list[Change] = []
+
+
+class WaiverUse(BaseModel):
+    check: str
+    nodes: list[str]
+    reason: str
+    expires: date
+    expired: bool
+    checks_waived: int
+
+
+class BusyGpu(BaseModel):
+    """A GPU that the run could not get, judged by `expect.max_age`."""
+
+    node: str
+    uuid: str | None
+    """None if no kept run saw it."""
+    last_passed: AwareDatetime | None
+    overdue: str | None
+    """Why it is not accepted."""
+
+
+class Selected(BaseModel):
+    """What the user asked for, beyond the profile."""
+
+    markers: str = ""
+    keywords: str = ""
+    nodes: list[str] = []
+    node_labels: str = ""
+    rerun_of: str = ""
+
+
 class RunResult(BaseModel):
     schema_version: Literal[1] = 1
     run_id: str
     gpucert_version: str
-    started: datetime
+    started: AwareDatetime
     seconds: float
     server: str
     kubernetes_version: str
     profile: str
+    selected: Selected = Selected()
+    baseline: str | None = None
     verdict: Verdict
     simulated: bool
     interrupted: bool = False
@@ -135,3 +236,6 @@ class RunResult(BaseModel):
     nodes: list[NodeResult]
     checks: list[CheckResult]
     measurements: list[Measurement] = []
+    comparisons: list[Comparison] = []
+    waivers: list[WaiverUse] = []
+    busy: list[BusyGpu] = []

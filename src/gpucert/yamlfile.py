@@ -1,6 +1,7 @@
 """Read a YAML file of the user's into a model, or say exactly what is wrong with it."""
 
 from collections.abc import Hashable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -11,6 +12,7 @@ from gpucert.errors import BadUsage, suggest
 
 MAX_BYTES = 4 * 2**20
 MAX_VALUES = 500_000
+MOST_ERRORS = 20
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -40,10 +42,14 @@ for _tag in ("float", "timestamp"):
 
 
 def load(path: Path, model: type[M]) -> M:
+    return validate(path, read(path) or {}, model)
+
+
+def validate(path: Path, data: object, model: type[M]) -> M:
     try:
-        return model.model_validate(_read(path) or {})
+        return model.model_validate(data)
     except ValidationError as error:
-        raise BadUsage("\n".join(f"{path}: {line}" for line in describe(error, model))) from None
+        raise BadUsage("\n".join(f"{path}: {line}" for line in islice(describe(error, model), MOST_ERRORS))) from None
 
 
 def describe(error: ValidationError, model: type[BaseModel]) -> Iterator[str]:
@@ -57,7 +63,7 @@ def describe(error: ValidationError, model: type[BaseModel]) -> Iterator[str]:
             yield f"{key or 'the file'}: {each['msg'].removeprefix('Value error, ')}"
 
 
-def _read(path: Path) -> object:
+def read(path: Path) -> object:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)

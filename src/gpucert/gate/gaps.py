@@ -1,0 +1,63 @@
+"""What the gate was meant to judge and could not."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from gpucert.config.jobs import Threshold
+from gpucert.gate.baseline import Baseline
+from gpucert.gate.series import Series
+from gpucert.outcomes import Outcome
+from gpucert.results import NodeResult
+from gpucert.text import some
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What the run set out to do."""
+
+    nodes: list[NodeResult]
+    probes: Mapping[str, Mapping[str, set[Outcome]]]
+    """By probe and node, the outcomes of the checks that used it."""
+    every_gpu: bool
+    whole_cluster: bool
+    other_suites: Collection[str]
+    """The suites that exist and in which no check passed."""
+
+
+def of_baseline(series: list[Series], baseline: Baseline, scope: Scope) -> Iterator[str]:
+    entries = {each.key for each in baseline.entries}
+    yield from (f"the baseline has no entry for {each.key}" for each in series if each.key not in entries)
+    if not series and not any(each.probe in scope.probes for each in baseline.entries):
+        yield "no selected check measures anything that the baseline has"
+
+    measured: dict[tuple[str, str], dict[str, set[str | None]]] = defaultdict(lambda: defaultdict(set))
+    visited: dict[tuple[str, str], set[str | None]] = defaultdict(set)
+    for member in (member for each in series for member in each.members):
+        measured[member.metric, member.gpu_model][member.node].add(member.gpu_uuid)
+        visited[member.probe, member.node].add(member.gpu_uuid)
+    for metric, model, probe in sorted({(each.metric, each.gpu_model, each.probe) for each in baseline.entries}):
+        outcomes, found, missing = scope.probes.get(probe, {}), measured[metric, model], []
+        nodes = [each for each in scope.nodes if each.name in outcomes and any(g.model == model for g in each.gpus)]
+        # Where no check passed, the checks themselves say what went wrong.
+        for node in (each for each in nodes if "passed" in outcomes[each.name]):
+            own = {gpu.uuid for gpu in node.gpus if gpu.model == model}
+            due = own if scope.every_gpu and outcomes[node.name] == {"passed"} else own & visited[probe, node.name]
+            if not (have := found.get(node.name)):
+                missing.append(node.name)
+            elif have <= own:  # and so not a figure of the whole node
+                missing += [f"{uuid} on {node.name}" for uuid in sorted(due - have)]
+        if not found and scope.whole_cluster and all(outcomes[each.name] == {"not_applicable"} for each in nodes):
+            missing = [each.name for each in nodes]
+        if missing:
+            yield f"{metric} is in the baseline and was not measured for {some(missing, 3)}"
+
+
+def of_thresholds(series: list[Series], rules: list[Threshold], scope: Scope) -> Iterator[str]:
+    """A misspelt metric would otherwise pass for ever."""
+    for rule in rules:
+        deselected = any(fnmatchcase(suite, rule.metric.partition(".")[0]) for suite in scope.other_suites)
+        if not deselected and not any(fnmatchcase(each.key.metric, rule.metric) for each in series):
+            measured = some(sorted({each.key.metric for each in series}), 12) or "nothing"
+            yield f"there is a threshold for {rule.metric}, and the run measured {measured}"

@@ -1,0 +1,36 @@
+"""Comparisons in words."""
+
+from gpucert.results import Change, Comparison, Place
+from gpucert.text import count
+
+_REFERENCES = {
+    "thresholds": "the threshold of {}",
+    "baseline": "the baseline's {}",
+    "peers": "its peers' {}",
+    "before": "{} before",
+}
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def where(place: Place) -> str:
+    return f"{place.gpu_uuid} on {place.node}" if place.gpu_uuid else place.node
+
+
+def what(comparison: Comparison, change: Change) -> str:
+    """Such as: tensorrt.fp16.throughput is 248 qps against the baseline's 275.4 (-9.9% ± 1.2%, measured 2 times)."""
+    facts = [f"{change.value / change.reference - 1:+.1%}"] if change.reference else []
+    if facts and change.uncertainty is not None:
+        facts[0] += f" ± {change.uncertainty:.1%}"
+    if len(change.places) > 1:
+        facts.append(f"the median of all {comparison.gpu_model}")
+    facts.append(f"measured {count(change.times_measured, 'time')}")
+    reference = _REFERENCES[comparison.against].format(number(change.reference))
+    return f"{comparison.metric} is {number(change.value)} {comparison.unit} against {reference} ({', '.join(facts)})"
+
+
+def sentence(comparison: Comparison, change: Change) -> str:
+    who = where(change.places[0]) if len(change.places) == 1 else count(len(change.places), "GPU")
+    return f"{who}: {what(comparison, change)}"
