@@ -3,14 +3,15 @@
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Generic, Literal, TypeVar
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 import pytest
 
 from gpucert.inventory.node import GpuNode
-from gpucert.outcomes import Finding, Problem
+from gpucert.outcomes import ClusterFault, Finding, Problem
 from gpucert.results import CheckResult, NodeResult
 from gpucert.run.plan import Plan
+from gpucert.text import some
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., None])
@@ -50,6 +51,8 @@ class Suite:
     """Nothing but `--disruptive` lets it run."""
     applies: Applies = has_cards
     """Which nodes its checks are about. The others get no item."""
+    judges_measurements: bool = False
+    """Its checks run last in any run that measured something or has a baseline, whatever is selected."""
 
     def check(
         self,
@@ -99,6 +102,20 @@ class EachGpu(Generic[T]):
     by_uuid: Mapping[str, T | Problem]
     left_out: Problem | None = None
     """Why some of the node's GPUs have no entry. The check cannot pass without them."""
+
+
+class Culprit(NamedTuple):
+    node: str
+    gpu: str | None
+    evidence: str
+
+
+class Culprits(ClusterFault):
+    """A check of the whole cluster blames these GPUs, each on its own evidence."""
+
+    def __init__(self, culprits: list[Culprit]) -> None:
+        super().__init__(some((": ".join(filter(None, each)) for each in culprits), 4))
+        self.culprits = culprits
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import argparse
 import importlib
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
 from gpucert import __version__, options
@@ -46,6 +47,21 @@ def parser() -> argparse.ArgumentParser:
     cleanup = command("cleanup", "remove what dead runs left behind")
     options.add_cluster_options(cleanup.add_argument)
     options.add_config_option(cleanup.add_argument)
+
+    codes = "Exit codes: 0 nothing got worse, 1 something did, 5 AFTER tested less, 3 could not write, 4 bad usage."
+    compare = command("compare", "show what changed, broke or slowed between two runs", codes)
+    compare.add_argument("before", metavar="BEFORE", type=Path, help="the folder of the earlier run")
+    compare.add_argument("after", metavar="AFTER", type=Path, help="the folder of the later run")
+    compare.add_argument("--report-dir", metavar="DIR", type=Path, help="default: AFTER/compare-<BEFORE's run id>")
+    options.add_config_option(compare.add_argument)
+
+    actions = command("baseline", "keep the figures that runs are held to").add_subparsers(dest="action", required=True)
+    accept = actions.add_parser("accept", help="write the figures of good runs into a baseline")
+    accept.add_argument("runs", metavar="RUN", nargs="+", type=Path, help="a run's folder; three or more are best")
+    accept.add_argument("--baseline", metavar="FILE", type=Path, required=True, help="the file to create or update")
+
+    report = command("report", "build a run's Allure report, as one file")
+    report.add_argument("run", metavar="RUN", type=Path, help="a run's folder")
 
     actions = command("sandbox", "a local cluster with simulated GPUs").add_subparsers(dest="action", required=True)
     options.add_scenario_options(

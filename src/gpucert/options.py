@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 PROFILES = ("smoke", "acceptance", "nightly", "benchmark")
+DEFAULT_PROFILE = "acceptance"
 
 AddOption = Callable[..., object]
 
@@ -29,11 +30,13 @@ def add_run_options(add: AddOption, *, kubeconfig: bool = True) -> None:
     add_scenario_options(add)
     add("--kind", action="store_true", help="run on a throw-away kind cluster")
     add_config_option(add)
-    add("--profile", choices=PROFILES, default="acceptance", help="which suites run, and where (default: acceptance)")
+    add("--profile", choices=PROFILES, help=f"which suites run, and where (default: {DEFAULT_PROFILE})")
     add("--nodes", metavar="LABEL-SELECTOR", help="only the nodes with these labels")
     add("--node", metavar="NAME", action="append", default=[], help="only this node; may be repeated")
     add("--include-cordoned", action="store_true", help="probe cordoned nodes too")
     add("--wait", metavar="DURATION", default="0s", help="wait for nodes to be Ready, with their GPUs free")
+    add("--rerun-failed", metavar="RUN", type=Path, help="only what failed or was untested in that run's folder")
+    add("--baseline", metavar="FILE", type=Path, help="fail if a GPU is slower than in the accepted runs")
     add("--disruptive", action="store_true", help="allow the drills, on the one --node that is named")
     add("--dry-run", action="store_true", help="print the plan and any missing permissions; create nothing")
     add("--report-dir", metavar="DIR", type=Path, default=Path("reports"), help="where runs land (default: reports)")

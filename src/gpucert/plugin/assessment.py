@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from gpucert.checks import CURRENT, Check, EachGpu, warn
+from gpucert.checks import CURRENT, Check, Culprits, EachGpu, warn
 from gpucert.diagnosis import rules
 from gpucert.outcomes import OUTCOMES, Blocked, ClusterFault, NotApplicable, Problem, Unavailable, Untested
 from gpucert.probes.shard import as_problem
@@ -72,7 +72,15 @@ class Assessment:
         if isinstance(problem, ClusterFault):
             finding = finding or rules.match(str(problem)) or self.check.finding
             self.result.layer = self.result.layer or (finding.layer if finding else "unknown")
-        if finding:
+        culprits = problem.culprits if isinstance(problem, Culprits) else []
+        self.result.gpus |= {
+            each.gpu: GpuOutcome(outcome="failed", message=each.evidence) for each in culprits if each.gpu
+        }
+        if self.result.node is None:
+            self.result.blamed = sorted({*getattr(problem, "nodes", ()), *(each.node for each in culprits)})
+        if finding and culprits:
+            self.suspicions += [Suspicion(finding=finding, **each._asdict()) for each in culprits]
+        elif finding:
             self.suspicions += [
                 Suspicion(
                     finding=finding, evidence=str(problem), node=node, gpu=gpu, blocked=isinstance(problem, Blocked)

@@ -30,6 +30,8 @@ def count(node: GpuNode, sightings: list[Sighting], vendors: Collection[str] = V
         gpus_found=sum(found.values()),
         gpus=list(gpus.values()),
         holders=list(dict.fromkeys(holders)),
+        machine=node.system.get("systemUUID"),
+        driver=next((gpu.driver for s in sightings if s.vendor == "nvidia" for gpu in s.gpus), node.labelled_driver),
         kernel=node.system.get("kernelVersion"),
         kubelet=node.system.get("kubeletVersion"),
         runtime=node.system.get("containerRuntimeVersion"),

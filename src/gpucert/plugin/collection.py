@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import pytest
 
 from gpucert.checks import Check
+from gpucert.plugin.job import Job
 from gpucert.probes.probe import Probe, in_order
 from gpucert.run.plan import Plan
 
@@ -20,9 +21,15 @@ def node_of(item: pytest.Item) -> str | None:
     return name if isinstance(name, str) else None
 
 
-def subjects(plan: Plan, check: Check) -> dict[str, list[str]]:
+def subjects(plan: Plan, job: Job, check: Check) -> dict[str, list[str]]:
     """The nodes that get an item, each with the nodes that it stands for."""
     names = [name for name, node in plan.cluster.nodes.items() if check.applies(node)]
+    if job.rerun:
+        eligible, chosen = set(names), {}
+        for node, others in job.rerun.subjects.get(check.id, []):
+            if present := [each for each in others or [node or ""] if each in eligible]:
+                chosen[plan.best_of(present)] = present if others else []
+        return chosen
     if check.subject == "one-node":
         return {plan.best_of(names): names} if names else {}
     if check.subject == "pool" and plan.profile not in ("nightly", "benchmark"):
@@ -47,18 +54,24 @@ def work_of(items: Iterable[pytest.Item]) -> dict[str, list[Probe]]:
 
 
 class Collection:
-    def __init__(self, plan: Plan, *, worker: bool) -> None:
-        self._plan, self._worker = plan, worker
+    def __init__(self, plan: Plan, job: Job, *, worker: bool) -> None:
+        self._plan, self._job, self._worker = plan, job, worker
+        self.gate: list[pytest.Item] = []
+        """Kept apart from the session's items, since no selection applies to them."""
         self.suites: dict[str, pytest.MarkDecorator] = {}
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         if (check := check_of(metafunc.definition)) and check.subject != "cluster":
             if "node" not in metafunc.fixturenames:
                 metafunc.fixturenames.insert(0, "node")
-            metafunc.parametrize("node", list(subjects(self._plan, check)), indirect=True)
+            metafunc.parametrize("node", list(subjects(self._plan, self._job, check)), indirect=True)
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
-        if check := check_of(item):
+        if not (check := check_of(item)):
+            return
+        if check.suite.judges_measurements:
+            self.gate.append(item)
+        else:
             if (suite := check.suite.name) not in self.suites:
                 item.config.addinivalue_line("markers", f"{suite}: a gpucert suite")
                 self.suites[suite] = getattr(pytest.mark, suite)
@@ -74,9 +87,11 @@ class Collection:
                 return True
             suite, plan = check.suite, self._plan
             joins = bool(suite.joins and suite.joins(plan))
-            if suite.disruptive and not plan.disruptive:
+            if suite.judges_measurements or (suite.disruptive and not plan.disruptive):
                 return False
             in_profile = bool(config.option.markexpr) or plan.profile in check.profiles or joins
+            if self._job.rerun:
+                in_profile = check.id in self._job.rerun.subjects
             return in_profile and (not self._worker if check.subject == "cluster" else node_of(item) is not None)
 
         def place(item: pytest.Item) -> tuple[int, int]:

@@ -8,24 +8,25 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
-from gpucert import __version__, target
 from gpucert import config as settings
+from gpucert import target
 from gpucert.config.values import seconds
-from gpucert.diagnosis.causes import causes
 from gpucert.errors import BadUsage, GpucertError
 from gpucert.inventory.discovery import Selection, discover
+from gpucert.jobs import history, runs
+from gpucert.plugin import conclusion
 from gpucert.plugin.collection import Collection
+from gpucert.plugin.job import Job
 from gpucert.plugin.judge import Judge
 from gpucert.plugin.tally import Tally
 from gpucert.probes import manifest
 from gpucert.report import dry_run, folder, terminal, verdict
 from gpucert.report.terminal import Screen
-from gpucert.results import Coverage, RunResult
+from gpucert.results import RunResult
 from gpucert.run import presence, setup, workspace
 from gpucert.run.plan import Plan
 from gpucert.run.stop import Stop
@@ -55,6 +56,7 @@ class _Run:
         options, say = self._options, self._screen.line
         target.validate(options)
         config = settings.load(options.gpucert_config)
+        self._job = Job.read(options)
         try:
             patience = seconds(options.wait)
         except ValueError as error:
@@ -73,7 +75,7 @@ class _Run:
             plan = Plan(
                 access=access,
                 config=config,
-                profile=options.profile,
+                profile=self._job.profile,
                 selection=selection,
                 include_cordoned=options.include_cordoned,
                 disruptive=options.disruptive,
@@ -84,6 +86,7 @@ class _Run:
                 folder=run_folder,
                 workers=self._workers(looking),
             )
+            self._job.require_fit(simulated=plan.cluster.simulated)
             gpus = count(sum(node.cards for node in cluster.nodes.values()), "GPU")
             simulated = " (simulated)" if plan.cluster.simulated else ""
             say(f"{access.context or cluster.server}: {gpus}{simulated} on {count(len(cluster.nodes), 'node')}")
@@ -95,6 +98,8 @@ class _Run:
                     return status
                 return dry_run.show(self._screen, plan, tally.work, len(tally.items))
 
+            self._past = history.load(run_folder.parent).of(cluster.server, plan.cluster.simulated)
+            self._job = replace(self._job, last_passed=self._past.node_ages(plan.profile))
             stack.enter_context(self._catching_signals(plan.stop))
             with setup.occupied(api, plan, manifest.anchor, patience, say, self._leftovers) as plan:
                 tally, status = self._session(plan, run_pytest)
@@ -106,7 +111,12 @@ class _Run:
             result = self._result(plan, tally)
             folder.write(run_folder, result)
             terminal.show(self._screen, result, run_folder)
-            return verdict.exit_code(result) or (status if status == pytest.ExitCode.TESTS_FAILED else 0)
+            if config.keep_runs:
+                try:
+                    runs.prune(run_folder, config.keep_runs)
+                except GpucertError as error:  # the verdict stands
+                    say((str(error), "yellow"))
+            return verdict.exit_code(result) or (pytest.ExitCode.TESTS_FAILED if tally.others_failed else 0)
 
     def _workers(self, looking: bool) -> int:
         options = self._options
@@ -120,13 +130,13 @@ class _Run:
         return int(options.numprocesses or 0)
 
     def _session(self, plan: Plan, run_pytest: Callable[[], int]) -> tuple[Tally, int]:
-        collection, judge = Collection(plan, worker=False), Judge(plan)
-        tally = Tally(plan, judge, self._screen if self._options.live else None)
+        collection, judge = Collection(plan, self._job, worker=False), Judge(plan, self._job)
+        tally = Tally(plan, self._job, collection, judge, self._screen if self._options.live else None)
         for plugin in (collection, judge, tally):
             self._config.pluginmanager.register(plugin)
         status = run_pytest()
         bad_expression = status == pytest.ExitCode.USAGE_ERROR and self._options.markexpr
-        if bad_expression or (tally.items == [] and plan.cluster.nodes):
+        if bad_expression or (tally.items == [] and plan.cluster.nodes and not self._job.rerun):
             raise BadUsage(f"no check is selected; the suites are: {', '.join(collection.suites)}")
         return tally, status
 
@@ -153,34 +163,14 @@ class _Run:
                 signal.signal(number, handler)
 
     def _result(self, plan: Plan, tally: Tally) -> RunResult:
-        nodes, records = tally.nodes, tally.records
-        checks = [each.check for each in records]
-        coverage = Coverage(
-            gpus_found=sum(each.gpus_found for each in nodes),
-            gpus_tested=sum(each.gpus_tested for each in nodes),
-            min_coverage=plan.config.expect.min_coverage,
-            probed=bool(tally.work),
-        )
-        remarks = list(dict.fromkeys(note for each in checks for note in each.notes))
-        decision, notes = verdict.decide(checks, coverage, self._leftovers)
-        return RunResult(
-            run_id=plan.workspace.run_id,
-            gpucert_version=__version__,
-            started=datetime.fromtimestamp(int(self._started), UTC),
-            seconds=round(time.time() - self._started, 1),
-            server=plan.cluster.server,
-            kubernetes_version=plan.cluster.version,
-            profile=plan.profile,
-            verdict="incomplete" if self._signals and decision == "pass" else decision,
-            simulated=plan.cluster.simulated,
+        return conclusion.result(
+            plan,
+            self._job,
+            tally,
+            self._past,
+            started=self._started,
             interrupted=bool(self._signals),
-            notes=([verdict.SIMULATED] if plan.cluster.simulated else []) + notes + list(plan.notes) + remarks,
-            coverage=coverage,
-            causes=causes(suspicion for each in records for suspicion in each.suspicions),
             leftovers=self._leftovers,
-            nodes=nodes,
-            checks=checks,
-            measurements=[measurement for each in records for measurement in each.measurements],
         )
 
 

@@ -15,12 +15,15 @@ from gpucert.inventory.node import GpuNode
 from gpucert.outcomes import Blocked, ClusterFault, CouldNotAsk
 from gpucert.plugin.assessment import CAUGHT, Assessment
 from gpucert.plugin.collection import check_of, node_of, subjects, work_of
+from gpucert.plugin.job import Job
 from gpucert.probes.probe import in_order
 from gpucert.probes.shard import Shard
 from gpucert.probes.trail import Trail
 from gpucert.report import allure, live
 from gpucert.results import CheckResult, Measurement, Sighting, Suspicion
 from gpucert.run.plan import Plan
+
+LOGS, LOG_TAIL = 3, 1500
 
 _ASSESSMENT = pytest.StashKey[Assessment]()
 
@@ -35,12 +38,12 @@ class Record(BaseModel):
 
 
 class Judge:
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
+    def __init__(self, plan: Plan, job: Job) -> None:
+        self._plan, self._job = plan, job
         self._shards: dict[int, Shard] = {}
         self._items_left: Counter[str | None] = Counter()
         self._trails: dict[str, Trail] = {}
-        self._subjects = functools.cache(functools.partial(subjects, plan))
+        self._subjects = functools.cache(functools.partial(subjects, plan, job))
         self.abandoned: str | None = None
         """Once set, a node's item is not run but reported as an error with this message."""
 
@@ -104,9 +107,10 @@ class Judge:
     def _shard(self, session: pytest.Session, node: str) -> Shard:
         number = self._plan.shard_of(node)
         if number not in self._shards:
-            work = {
-                name: probes for name, probes in work_of(session.items).items() if self._plan.shard_of(name) == number
-            }
+            stalest_first = sorted(
+                work_of(session.items).items(), key=lambda each: self._job.last_passed.get(each[0], 0)
+            )
+            work = {name: probes for name, probes in stalest_first if self._plan.shard_of(name) == number}
             self._shards[number] = Shard(self._plan, work, functools.partial(live.tell, self._plan.scratch))
         return self._shards[number]
 
@@ -165,6 +169,9 @@ class Judge:
         result.seconds = round(time.monotonic() - self._started, 3)
         test = self._listener.allure_logger.get_test(None)
         shown = [each for each in trails if each.steps or each.attachments]
+        if result.outcome in ("failed", "error"):
+            texts = [each for trail in shown for each in trail.attachments if isinstance(each.content, str)]
+            result.logs = {each.name: str(each.content)[-LOG_TAIL:] for each in texts[-LOGS:]}
         self._writer.describe(test, result, shown, self._plan.cluster.simulated)
         record = Record(
             check=result,

@@ -8,22 +8,26 @@ from typing import Any
 import pytest
 
 from gpucert.checks import Fleet
-from gpucert.plugin import census
-from gpucert.plugin.collection import check_of, node_of, work_of
+from gpucert.plugin import census, gating
+from gpucert.plugin.collection import Collection, check_of, node_of, work_of
+from gpucert.plugin.gating import Performance
+from gpucert.plugin.job import Job
 from gpucert.plugin.judge import Judge, Record
 from gpucert.probes.probe import Probe
 from gpucert.report.live import Live
 from gpucert.report.terminal import Screen
-from gpucert.results import NodeResult, Sighting
+from gpucert.results import Comparison, NodeResult, Sighting
 from gpucert.run.plan import Plan
 
 
 class Tally:
-    def __init__(self, plan: Plan, judge: Judge, screen: Screen | None) -> None:
-        self._plan, self._judge, self._screen = plan, judge, screen
+    def __init__(self, plan: Plan, job: Job, collection: Collection, judge: Judge, screen: Screen | None) -> None:
+        self._plan, self._job, self._collection, self._judge, self._screen = plan, job, collection, judge, screen
+        self._performance: Performance | None = None
         self._live: Live | None = None
         self._records: dict[str, Record] = {}
         self._sightings: dict[str | None, list[Sighting]] = defaultdict(list)
+        self._failed: set[str] = set()
         self.items: list[pytest.Item] | None = None
         """The selected checks. None until collection has succeeded."""
         self.work: dict[str, list[Probe]] = {}
@@ -40,10 +44,30 @@ class Tally:
         for item in self.items or ():
             if (node := node_of(item)) and (check := check_of(item)):
                 selected[node].add(census.vendor_of(check))
+        if self._job.rerun and self.work:  # a node with nothing to probe was covered by the earlier run
+            selected = defaultdict(set, {node: selected[node] for node in self.work})
         return [
             census.count(node, self._sightings[name], selected[name] if selected else census.VENDORS)
             for name, node in self._plan.cluster.nodes.items()
         ]
+
+    @property
+    def others_failed(self) -> bool:
+        """A test that is no check ran in the same session, and failed."""
+        return bool(self._failed - self._records.keys())
+
+    @property
+    def comparisons(self) -> list[Comparison]:
+        return self._performance.gated.comparisons if self._performance else []
+
+    @pytest.fixture
+    def performance(self) -> Performance:
+        """The run's measurements, judged after the suspects were measured again."""
+        if self._performance is None:
+            done = [(item, self._records[item.nodeid]) for item in self.items or () if item.nodeid in self._records]
+            suites = self._collection.suites
+            self._performance = gating.performance(self._plan, self._job.baseline, self.nodes, done, suites)
+        return self._performance
 
     @pytest.fixture
     def fleet(self) -> Fleet:
@@ -53,7 +77,7 @@ class Tally:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput["gpucert"] = pickle.dumps(self._plan)
+        node.workerinput["gpucert"] = pickle.dumps((self._plan, self._job))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> bool:
@@ -75,6 +99,10 @@ class Tally:
         finally:
             self._judge.close()
             self._judge.abandoned = "no worker reported this check"
+            measured = any(each.measurements for each in self._records.values())
+            if (self.items or self._job.rerun) and (measured or self._job.baseline):
+                self.items += self._collection.gate
+                session.testscollected += len(self._collection.gate)
             for item in self.items:
                 if item.nodeid not in self._records:
                     session.config.hook.pytest_runtest_protocol(item=item, nextitem=None)
@@ -86,6 +114,8 @@ class Tally:
         return True if session.config.option.dry_run else None
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.failed:
+            self._failed.add(report.nodeid)
         if text := getattr(report, "gpucert", None):
             del report.gpucert  # pytest keeps every report to the end
             record = self._records[report.nodeid] = Record.model_validate_json(text)

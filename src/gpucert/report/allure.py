@@ -12,7 +12,7 @@ from allure_commons.logger import AllureFileLogger
 
 from gpucert.outcomes import LAYERS
 from gpucert.probes.trail import Attachment, Trail
-from gpucert.results import CheckResult, RunResult
+from gpucert.results import CheckResult, RunResult, manual
 from gpucert.text import printable
 
 FOLDER = "allure-results"
@@ -39,6 +39,7 @@ class Writer(AllureFileLogger):
         test.status = _STATUS.get(check.outcome, "skipped")
         lines = [f"[{check.layer if check.outcome == 'failed' else check.outcome}] {check.message}"]
         lines = (lines if check.outcome != "passed" else []) + [f"[warning] {each}" for each in check.warnings]
+        lines += [f"See {manual(check.layer)}"] if check.layer else []
         test.statusDetails = model2.StatusDetails(message=printable("\n".join(lines))) if lines else None
         labels = {
             "parentSuite": "gpucert (simulated GPUs)" if simulated else "gpucert",
@@ -108,11 +109,13 @@ def run_files(result: RunResult) -> dict[str, str]:
         for name, prefix, status in kinds
     ]
     title = f"gpucert {result.run_id}" + (" (simulated GPUs)" if result.simulated else "")
+    order = int(f"{result.started:%y%m%d%H%M%S}")  # labels the run in Allure's trends
+    executor = {"name": "gpucert", "buildName": result.run_id, "buildOrder": order, "reportName": title}
     return {
         # A properties file escapes as JSON does.
         f"{FOLDER}/environment.properties": "".join(
             f"{k}={json.dumps(v)[1:-1]}\n" for k, v in environment.items() if v
         ),
         f"{FOLDER}/categories.json": json.dumps(categories, indent=1),
-        f"{FOLDER}/executor.json": json.dumps({"name": "gpucert", "buildName": result.run_id, "reportName": title}),
+        f"{FOLDER}/executor.json": json.dumps(executor),
     }

@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
+from gpucert import files
 from gpucert.errors import GpucertError
-from gpucert.report import allure, junit
+from gpucert.jobs import history
+from gpucert.report import allure, junit, prometheus, summary
 from gpucert.results import RunResult
 
 
@@ -36,16 +38,19 @@ def reserved(report_dir: Path, run_id: str) -> Iterator[Path]:
 
 def write(folder: Path, result: RunResult) -> None:
     """Each file appears whole or not at all, and `latest` moves last."""
-    files = {
+    known = history.load(folder.parent)
+    past = known.take_in(folder.name, result)
+    texts = {
         "junit.xml": junit.render(result),
         **allure.run_files(result),
+        **summary.render(result, past.trends),
+        "metrics.prom": prometheus.render(result, past.last_success(result)),
         "result.json": result.model_dump_json(indent=1),
     }
+    for name, text in texts.items():
+        files.replace(folder / name, text)
+    known.save(folder.parent)
     try:
-        for name, text in files.items():
-            draft = folder / f"{name}.part"
-            draft.write_text(text, encoding="utf-8")
-            draft.replace(folder / name)
         link = folder / "latest.part"
         link.symlink_to(folder.name)
         link.replace(folder.with_name("latest"))

@@ -4,7 +4,7 @@ from collections import defaultdict
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from gpucert.report.verdict import SIMULATED
-from gpucert.results import CheckResult, RunResult
+from gpucert.results import CheckResult, RunResult, manual
 from gpucert.text import printable
 
 _TAGS = {
@@ -19,7 +19,7 @@ _TAGS = {
 def render(result: RunResult) -> str:
     suites = defaultdict(list)
     for check in result.checks:
-        suites[check.id.partition(".")[0]].append(check)
+        suites[check.suite].append(check)
     title = "gpucert (simulated GPUs)" if result.simulated else "gpucert"
     root = Element("testsuites", _totals(result.checks), name=title, time=f"{result.seconds:.3f}")
     for name, checks in suites.items():
@@ -37,14 +37,21 @@ def render(result: RunResult) -> str:
 def _case(suite: Element, suite_name: str, check: CheckResult) -> None:
     name = check.id + (f"[{check.node}]" if check.node else "")
     case = SubElement(suite, "testcase", classname=suite_name, name=printable(name), time=f"{check.seconds:.3f}")
-    if tag := _TAGS.get(check.outcome):
-        detail = SubElement(case, tag, type=check.outcome, message=printable(f"{check.outcome}: {check.message}"))
-        detail.text = printable(f"{check.requirement}\n{check.message}")
+    if tag := _tag(check):
+        outcome = check.outcome + (", waived" if check.waived else ", passed recently" if check.recent else "")
+        detail = SubElement(case, tag, type=check.outcome, message=printable(f"{outcome}: {check.message}"))
+        more = [f"See {manual(check.layer)}"] if check.layer else []
+        detail.text = printable("\n".join([check.requirement, check.message, *more]))
     if check.warnings:
         SubElement(case, "system-out").text = printable("\n".join(f"warning: {each}" for each in check.warnings))
 
 
+def _tag(check: CheckResult) -> str | None:
+    """JUnit knows no waivers, and a CI system fails a build for any failure."""
+    return "skipped" if check.waived else _TAGS.get(check.outcome)
+
+
 def _totals(checks: list[CheckResult]) -> dict[str, str]:
-    tags = [_TAGS.get(each.outcome) for each in checks]
+    tags = [_tag(each) for each in checks]
     counts = {"failures": tags.count("failure"), "errors": tags.count("error"), "skipped": tags.count("skipped")}
     return {key: str(value) for key, value in {"tests": len(checks), **counts}.items()}

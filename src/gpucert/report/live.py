@@ -26,6 +26,11 @@ def tell(scratch: Path, node: str, run: ProbeRun) -> None:
         file.write(json.dumps(entry) + "\n")
 
 
+def say(scratch: Path, line: str) -> None:
+    with (scratch / FILE).open("a", encoding="utf-8") as file:
+        file.write(json.dumps([None, None, "note", line, 0]) + "\n")
+
+
 class Live:
     def __init__(self, screen: Screen, scratch: Path, nodes: int, checks: int) -> None:
         self._screen, self._chatty, self._total = screen, nodes <= CHATTY_NODES, checks
@@ -49,7 +54,8 @@ class Live:
 
     def check(self, check: CheckResult) -> None:
         self._done += 1
-        self._bar.advance(self._task)
+        self._total = max(self._total, self._done)  # the gate joins late
+        self._bar.update(self._task, total=self._total, completed=self._done)
         if check.outcome == "failed":
             self._fault(check.node, check.id, check.message)
 
@@ -73,6 +79,8 @@ class Live:
                 for node, probe, outcome, message, seconds in map(json.loads, lines):
                     if outcome == "failed":
                         self._fault(node, probe, message)
+                    elif outcome == "note":
+                        self._screen.line(message)
                     elif self._chatty and outcome == "done":
                         self._screen.line((f"  {node}  {probe}  {seconds:.1f} s", "dim"))
                         spoke = time.monotonic()

@@ -1,0 +1,147 @@
+"""What the runs of a report folder amount to: when each GPU last passed, the last success, and the trends.
+
+`history.json` saves reading every result again, and outlives the runs that are pruned. It takes in any run that it
+does not know yet, in any order, so runs side by side need no lock and a lost file is rebuilt.
+"""
+
+import contextlib
+import statistics
+from collections import defaultdict
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from gpucert import files
+from gpucert.errors import BadUsage
+from gpucert.gate.series import grouped, settled
+from gpucert.jobs import runs
+from gpucert.results import CheckResult, NodeResult, RunResult
+
+FILE = "history.json"
+TREND_POINTS = 60
+_FORGET_AFTER_SECONDS = 366 * 86400
+_FINE = ("passed", "not_applicable")
+
+Trend = list[tuple[int, float]]
+"""The median figure of each run, with its Unix time."""
+
+
+class GpuPast(BaseModel):
+    driver: str
+    seen: int
+    failed: int = 0
+    passed: dict[int, int] = {}
+    """When it last passed each of the cluster's `check_sets`."""
+
+
+class NodePast(BaseModel):
+    machine: str | None
+    seen: int
+    gpus: dict[str, GpuPast] = {}
+
+
+class Past(BaseModel):
+    """Of one cluster. Times are those at which runs started, in Unix seconds."""
+
+    check_sets: list[frozenset[str]] = []
+    """Each also holds the name of the run's profile."""
+    nodes: dict[str, NodePast] = {}
+    successes: dict[str, int] = {}
+    """By profile and selection."""
+    trends: dict[str, Trend] = {}
+
+    def last_passed(self, gpu: GpuPast, check_or_profile: str) -> int | None:
+        """A failure cancels every pass before it."""
+        times = [when for number, when in gpu.passed.items() if check_or_profile in self.check_sets[number]]
+        return max((each for each in times if each > gpu.failed), default=None)
+
+    def node_ages(self, profile: str) -> dict[str, int]:
+        """When the stalest GPU of each node last passed."""
+        return {
+            name: min((self.last_passed(gpu, profile) or 0 for gpu in node.gpus.values()), default=0)
+            for name, node in self.nodes.items()
+        }
+
+    def last_success(self, run: RunResult) -> int | None:
+        return self.successes.get(_scope(run))
+
+    def take_in(self, run: RunResult) -> None:
+        when = int(run.started.timestamp())
+        if run.verdict == "pass":
+            self.successes[_scope(run)] = max(when, self.last_success(run) or 0)
+        for series in grouped(run.measurements):
+            point = when, statistics.median(map(settled, series.members))
+            self.trends[str(series.key)] = sorted({*self.trends.get(str(series.key), []), point})[-TREND_POINTS:]
+        checks = defaultdict(list)
+        for check in run.checks:
+            for name in [check.node] if check.node else check.blamed:
+                checks[name].append(check)
+        for node in run.nodes:
+            self._take_in_node(node, checks[node.name], when, run.profile)
+        self.nodes = {name: each for name, each in self.nodes.items() if when - each.seen < _FORGET_AFTER_SECONDS}
+
+    def _take_in_node(self, node: NodeResult, checks: list[CheckResult], when: int, profile: str) -> None:
+        past = self.nodes.get(node.name)
+        if past is None or (past.machine != node.machine and when >= past.seen):
+            past = self.nodes[node.name] = NodePast(machine=node.machine, seen=when)
+        if past.machine != node.machine:
+            return
+        past.seen = max(past.seen, when)
+        for gpu in node.gpus:
+            known = past.gpus.get(gpu.uuid)
+            if known is None or (known.driver != gpu.driver and when >= known.seen):
+                known = past.gpus[gpu.uuid] = GpuPast(driver=gpu.driver, seen=when)
+            known.seen = max(known.seen, when)
+            if gpu.tested and known.driver == gpu.driver:
+                passed = frozenset([profile, *(each.id for each in checks if has_passed(each, gpu.uuid))])
+                if passed not in self.check_sets:
+                    self.check_sets.append(passed)
+                number = self.check_sets.index(passed)
+                known.passed[number] = max(when, known.passed.get(number, 0))
+        if node.gpus and len(node.gpus) >= node.gpus_found:  # whatever else was known has been taken out
+            past.gpus = {uuid: each for uuid, each in past.gpus.items() if each.seen >= when}
+        for check in (each for each in checks if each.outcome == "failed" and not each.waived):
+            for uuid, known in past.gpus.items():
+                if not check.gpus or (uuid in check.gpus and check.gpus[uuid].outcome == "failed"):
+                    known.failed = max(known.failed, when)
+
+
+class History(BaseModel):
+    history_version: Literal[1] = 1
+    runs: list[str] = []
+    clusters: dict[str, Past] = {}
+
+    def of(self, server: str, simulated: bool) -> Past:
+        """A sandbox has a new address each time, and never vouches for hardware."""
+        return self.clusters.setdefault("simulated" if simulated else server, Past())
+
+    def take_in(self, name: str, run: RunResult) -> Past:
+        past = self.of(run.server, run.simulated)
+        past.take_in(run)
+        self.runs = sorted({*self.runs, name})
+        return past
+
+    def save(self, report_dir: Path) -> None:
+        files.replace(report_dir / FILE, self.model_dump_json())
+
+
+def load(report_dir: Path) -> History:
+    try:
+        history = History.model_validate_json((report_dir / FILE).read_bytes())
+    except (OSError, ValidationError):
+        history = History()
+    folders, known = runs.listed(report_dir), set(history.runs)
+    history.runs = [each.name for each in folders if each.name in known]
+    for folder in (each for each in folders if each.name not in known):
+        with contextlib.suppress(BadUsage):  # still running, killed, or damaged: it vouches for nothing
+            history.take_in(folder.name, runs.load(folder))
+    return history
+
+
+def has_passed(check: CheckResult, uuid: str) -> bool:
+    return check.outcome in _FINE or (uuid in check.gpus and check.gpus[uuid].outcome in _FINE)
+
+
+def _scope(run: RunResult) -> str:
+    return f"{run.profile} {run.selected.model_dump_json(exclude_defaults=True)}"

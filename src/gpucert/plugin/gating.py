@@ -1,0 +1,52 @@
+"""Running the gate on what the nodes' checks measured, once for all of its checks."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import pytest
+
+from gpucert.gate import gaps, rounds, wording
+from gpucert.gate.baseline import Baseline
+from gpucert.gate.rounds import Gated
+from gpucert.outcomes import Outcome
+from gpucert.plugin.judge import Record
+from gpucert.plugin.retest import Retest
+from gpucert.probes.probe import in_order
+from gpucert.results import NodeResult
+from gpucert.run.plan import Plan
+from gpucert.text import some
+
+
+@dataclass(frozen=True)
+class Performance:
+    gated: Gated
+    baseline: Baseline | None
+    nodes: list[NodeResult]
+    gaps: list[str]
+
+
+def performance(
+    plan: Plan,
+    baseline: Baseline | None,
+    nodes: list[NodeResult],
+    done: list[tuple[pytest.Item, Record]],
+    suites: Iterable[str],
+) -> Performance:
+    retest = Retest(plan)
+    measurements = [each for _, record in done for each in record.measurements]
+    gated = rounds.gate(measurements, baseline, plan.config, retest)
+
+    probes: dict[str, dict[str, set[Outcome]]] = defaultdict(lambda: defaultdict(set))
+    for item, record in done:
+        for probe in in_order(getattr(item, "fixturenames", ())) if baseline else ():
+            probes[probe.name][record.check.node or ""].add(record.check.outcome)
+    passed = {record.check.suite for _, record in done if record.check.outcome == "passed"}
+    scope = gaps.Scope(nodes, probes, plan.profile == "benchmark", not plan.selection, set(suites) - passed)
+    found = list(gaps.of_thresholds(gated.series, plan.config.thresholds, scope))
+    found += gaps.of_baseline(gated.series, baseline, scope) if baseline else []
+    unsure = [wording.sentence(c, each) for c in gated.comparisons for each in c.changes if each.kind == "unconfirmed"]
+    if unsure:
+        why = some(retest.problems, 2) or "the probe gave no such figure"
+        found.append(f"a suspect could not be measured again ({why}): {some(unsure, 3)}")
+    return Performance(gated, baseline, nodes, found)

@@ -1,0 +1,48 @@
+"""The files that a run's options name, read before the cluster is touched."""
+
+import argparse
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from gpucert.errors import BadUsage
+from gpucert.gate import baseline
+from gpucert.gate.baseline import Baseline
+from gpucert.jobs import rerun, runs
+from gpucert.jobs.rerun import Rerun
+from gpucert.options import DEFAULT_PROFILE
+from gpucert.results import Selected
+
+
+@dataclass(frozen=True)
+class Job:
+    """What the controller hands to each worker beside the plan."""
+
+    profile: str
+    selected: Selected
+    baseline: Baseline | None = None
+    baseline_file: str | None = None
+    rerun: Rerun | None = None
+    last_passed: Mapping[str, int] = field(default_factory=dict)
+    """By node, in Unix seconds."""
+
+    @classmethod
+    def read(cls, options: argparse.Namespace) -> "Job":
+        accepted = baseline.load(options.baseline) if options.baseline else None
+        again = rerun.of(runs.load(options.rerun_failed), has_baseline=bool(accepted)) if options.rerun_failed else None
+        return cls(
+            profile=options.profile or (again.profile if again else DEFAULT_PROFILE),
+            selected=Selected(
+                markers=options.markexpr,
+                keywords=options.keyword,
+                nodes=sorted(set(options.node)),
+                node_labels=options.nodes or "",
+                rerun_of=again.run_id if again else "",
+            ),
+            baseline=accepted,
+            baseline_file=str(options.baseline) if accepted else None,
+            rerun=again,
+        )
+
+    def require_fit(self, *, simulated: bool) -> None:
+        if self.baseline and self.baseline.simulated and not simulated:
+            raise BadUsage(f"{self.baseline_file}: a baseline of simulated GPUs cannot gate real hardware")

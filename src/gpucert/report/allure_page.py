@@ -1,0 +1,55 @@
+"""The Allure report of a run, built by Allure's own generator."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from gpucert import files
+from gpucert.errors import BadUsage, GpucertError
+from gpucert.jobs import runs
+from gpucert.report.allure import FOLDER
+from gpucert.text import excerpt
+
+PAGE = "allure.html"
+HISTORY = "allure-history"
+_INSTALL = "install Allure 2, which needs Java: npm install --global allure-commandline@2"
+
+
+def build(run: Path) -> Path:
+    """Each build keeps its history beside it, for the next run's. Building twice adds no second point."""
+    result, folder = runs.load(run), runs.folder_of(run)
+    if not (folder / FOLDER).is_dir():
+        raise BadUsage(f"{folder} has no {FOLDER} folder")
+    if not (program := shutil.which("allure")):
+        raise GpucertError(f"there is no `allure` on the PATH; {_INSTALL}")
+    # Allure 3's page loads an analytics script whatever it is told.
+    if not (version := _call(program, "--version").strip()).startswith("2."):
+        raise GpucertError(f"{program} is version {excerpt(version, 40)}; {_INSTALL}")
+
+    history = HISTORY + ("-simulated" if result.simulated else "")
+    earlier = [each / history for each in runs.listed(folder.parent) if each.name < folder.name]
+    try:
+        with tempfile.TemporaryDirectory(prefix="gpucert-") as name:
+            past, out = Path(name, "past"), Path(name, "out")
+            past.mkdir()
+            if previous := next((each for each in reversed(earlier) if each.is_dir()), None):
+                shutil.copytree(previous, past / "history")
+            _call(program, "generate", str(folder / FOLDER), str(past), "--single-file", "--clean", "-o", str(out))
+            files.replace(folder / PAGE, (out / "index.html").read_text(encoding="utf-8"))
+            shutil.copytree(out / "history", folder / history, dirs_exist_ok=True)
+    except OSError as error:
+        raise GpucertError(f"cannot build the report of {folder}: {error}") from None
+    return folder / PAGE
+
+
+def _call(program: str, *words: str) -> str:
+    environment = {**os.environ, "ALLURE_NO_ANALYTICS": "true"}
+    try:
+        done = subprocess.run([program, *words], env=environment, capture_output=True, text=True, errors="replace")
+    except OSError as error:
+        raise GpucertError(f"cannot run {program}: {error.strerror}; {_INSTALL}") from None
+    if done.returncode:
+        raise GpucertError(f"`allure {words[0]}` failed: {excerpt(done.stdout + done.stderr)}")
+    return done.stdout

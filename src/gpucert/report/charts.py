@@ -1,0 +1,135 @@
+"""The geometry of the plots: each metric per GPU against its limits, and its trend."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from gpucert.gate import wording
+from gpucert.gate.series import Key, Series, grouped, settled
+from gpucert.jobs.history import Trend
+from gpucert.results import Comparison, Measurement
+from gpucert.text import count
+
+LEFT, RIGHT, TOP, BOTTOM = 56, 470, 12, 112
+TREND_RIGHT = 220
+FEW = 128
+"""Up to this many GPUs, each dot is an element with a tooltip of its own."""
+MOST_LINES = 10
+_MARGIN = 0.06
+"""An axis shows at least this much on either side, so that noise looks like noise."""
+_NAMES = {"thresholds": "threshold", "baseline": "baseline", "peers": "peers", "before": "before"}
+
+
+@dataclass(frozen=True)
+class Axis:
+    low: float
+    high: float
+
+    @classmethod
+    def around(cls, values: Sequence[float]) -> "Axis":
+        middle = statistics.median(values)
+        room = abs(middle) * _MARGIN or 1
+        return cls(min(*values, middle - room), max(*values, middle + room))
+
+    def y(self, value: float) -> int:
+        return round(BOTTOM - (BOTTOM - TOP) * (value - self.low) / (self.high - self.low))
+
+    @property
+    def ticks(self) -> list[tuple[int, str]]:
+        return [(self.y(each), wording.number(each)) for each in (self.low, (self.low + self.high) / 2, self.high)]
+
+
+@dataclass(frozen=True)
+class Dot:
+    x: int
+    y: int
+    title: str
+
+
+@dataclass(frozen=True)
+class Rule:
+    y: int
+    label: str
+    is_limit: bool
+
+
+@dataclass(frozen=True)
+class Chart:
+    series: Series
+    median: str
+    axis: Axis
+    dots: list[Dot]
+    cloud: str
+    """In place of `dots`, the path of a large fleet."""
+    crosses: list[Dot]
+    slow: int
+    nodes: list[tuple[int, str]]
+    rules: list[Rule]
+    lines: list[str]
+    trend: list[Dot]
+    trend_axis: Axis | None
+
+    @property
+    def counted(self) -> str:
+        return count(len(self.series.members), "GPU" if self.series.members[0].gpu_uuid else "node")
+
+
+def of(measurements: list[Measurement], comparisons: list[Comparison], trends: Mapping[str, Trend]) -> list[Chart]:
+    """Those with a regression come first."""
+    by_key = defaultdict(list)
+    for each in comparisons:
+        by_key[Key.of(each.metric, each.gpu_model, each.settings)].append(each)
+    found = [_chart(each, by_key[each.key], trends.get(str(each.key), [])) for each in grouped(measurements)]
+    return sorted(found, key=lambda chart: not chart.crosses)
+
+
+def _chart(series: Series, comparisons: list[Comparison], trend: Trend) -> Chart:
+    members, values = series.members, list(map(settled, series.members))
+    rules = [(each.limit, "threshold", True) for each in comparisons if each.against == "thresholds"]
+    if main := next((each for each in comparisons if each.against != "thresholds"), None):
+        rules += [(main.reference, _NAMES[main.against], False), (main.limit, "limit", True)]
+    axis = Axis.around(values + [value for value, _, _ in rules])
+    xs = [round(LEFT + (RIGHT - LEFT) * (number + 0.5) / len(members)) for number in range(len(members))]
+    changes = [(each, change) for each in comparisons for change in each.changes]
+    slow = {(p.node, p.gpu_uuid) for _, change in changes if change.kind == "regression" for p in change.places}
+
+    def dot(number: int) -> Dot:
+        each = members[number]
+        title = f"{each.node} {each.gpu_uuid or ''}: {wording.number(values[number])} {each.unit}"
+        return Dot(xs[number], axis.y(values[number]), title)
+
+    marked = [number for number, each in enumerate(members) if (each.node, each.gpu_uuid) in slow][:FEW]
+    few = len(members) <= FEW
+    places = defaultdict(list)
+    for x, each in zip(xs, members, strict=True):
+        places[each.node].append(x)
+    fits = sum(len(name) + 2 for name in places) < 70
+    trend_axis = Axis.around([value for _, value in trend]) if len(trend) > 1 else None
+    lines = [f"{change.kind.capitalize()}: {wording.sentence(each, change)}" for each, change in changes]
+    return Chart(
+        series=series,
+        median=wording.number(statistics.median(values)),
+        axis=axis,
+        dots=[dot(number) for number in range(len(members)) if number not in marked] if few else [],
+        cloud="" if few else "".join(dict.fromkeys(f"M{x} {axis.y(v)}h0" for x, v in zip(xs, values, strict=True))),
+        crosses=list(map(dot, marked)),
+        slow=len(slow),
+        nodes=[(round(statistics.fmean(own)), name) for name, own in places.items()] if fits else [],
+        rules=[Rule(axis.y(value), f"{name} {wording.number(value)}", limit) for value, name, limit in rules],
+        lines=lines[:MOST_LINES] + ([f"and {len(lines) - MOST_LINES} more"] if len(lines) > MOST_LINES else []),
+        trend=_trend(trend, trend_axis, series.unit) if trend_axis else [],
+        trend_axis=trend_axis,
+    )
+
+
+def _trend(trend: Trend, axis: Axis, unit: str) -> list[Dot]:
+    return [
+        Dot(
+            round(LEFT + 6 + (TREND_RIGHT - LEFT - 12) * number / (len(trend) - 1)),
+            axis.y(value),
+            f"{datetime.fromtimestamp(when, UTC):%Y-%m-%d %H:%M}: {wording.number(value)} {unit}",
+        )
+        for number, (when, value) in enumerate(trend)
+    ]

@@ -1,0 +1,57 @@
+"""The report of `gpucert compare`: the same sections on the screen, in Markdown and in HTML."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from gpucert import files
+from gpucert.gate import wording
+from gpucert.jobs.upgrade import Upgrade
+from gpucert.report import charts, pages, terminal
+from gpucert.report.terminal import Screen
+from gpucert.results import CheckResult
+from gpucert.text import excerpt, some
+
+MOST = 10
+
+
+def sections(upgrade: Upgrade) -> dict[str, list[str]]:
+    changed = [
+        f"{each.what}: {each.before} to {each.after}" + (f" on {some(each.nodes)}" if each.nodes else "")
+        for each in upgrade.changed
+    ]
+    found = {
+        "GPUs lost": upgrade.lost,
+        "Broke": _checks(upgrade.broke),
+        "Slower": [wording.sentence(*each) for each in upgrade.changes("regression")],
+        "Tested less": upgrade.untested,
+        "Changed": changed + upgrade.swapped,
+        "Healed": _checks(upgrade.healed, messages=False),
+        "Faster": [wording.sentence(*each) for each in upgrade.changes("improvement")],
+        "Failed before too": _checks(upgrade.still_failing),
+    }
+    return {title: lines for title, lines in found.items() if lines}
+
+
+def _checks(checks: list[CheckResult], *, messages: bool = True) -> list[str]:
+    groups: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for each in checks:
+        said = (" (waived)" if each.waived else "") + f": {excerpt(each.message)}" if messages else ""
+        groups[each.id, said] += [each.node] if each.node else each.blamed or ["the cluster"]
+    return [f"{check} on {some(nodes)}{said}" for (check, said), nodes in groups.items()]
+
+
+def show(screen: Screen, upgrade: Upgrade) -> None:
+    banner = (f" {upgrade.headline.upper()} ", terminal.STYLES[upgrade.verdict])
+    screen.line(banner, f" from {upgrade.before.run_id} to {upgrade.after.run_id}")
+    for note in upgrade.notes:
+        screen.line((note, "yellow"))
+    for title, lines in sections(upgrade).items():
+        terminal.section(screen, title, lines, MOST, "summary.html")
+    terminal.causes(screen, upgrade.after.causes)
+
+
+def write(folder: Path, upgrade: Upgrade) -> None:
+    plots = charts.of(upgrade.after.measurements, upgrade.comparisons, {})
+    for name in ("html", "md"):
+        text = pages.render(f"compare.{name}", upgrade=upgrade, sections=sections(upgrade), charts=plots)
+        files.replace(folder / f"summary.{name}", text)

@@ -1,0 +1,52 @@
+"""The templates of `summary.html` and `summary.md`. Every value put into one stays text."""
+
+import functools
+import re
+from typing import TYPE_CHECKING
+
+from gpucert.text import count, excerpt, printable, some
+
+if TYPE_CHECKING:
+    import jinja2
+
+_MARKDOWN = re.compile(r"[\\`*\[\]<>&|~#@$]|(?<!\w)_|_(?!\w)|(?<=:)/|(?<=www)\.|^[-+=]|(?<=\d)[.)](?= )")
+
+
+class _Ready(str):
+    """Markdown that needs no more escaping."""
+
+
+def render(name: str, **values: object) -> str:
+    return _environment(name.endswith(".html")).get_template(f"{name}.j2").render(values)
+
+
+def _markdown(value: object) -> str:
+    if isinstance(value, _Ready):
+        return value
+    return _MARKDOWN.sub(r"\\\g<0>", printable(" ".join(str(value).split())))
+
+
+def _code(text: str) -> str:
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return _Ready(f"{fence} {printable(' '.join(text.split()))} {fence}")
+
+
+def _html(value: object) -> object:
+    return printable(value) if type(value) is str else value
+
+
+@functools.cache
+def _environment(html: bool) -> "jinja2.Environment":
+    import jinja2  # slow to import, and workers write no page
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("gpucert.report.pages", "."),
+        autoescape=html,
+        finalize=_html if html else _markdown,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {"some": some, "excerpt": excerpt, "counted": count, "code": _code}
+    return environment

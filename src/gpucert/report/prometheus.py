@@ -1,0 +1,82 @@
+"""`metrics.prom`, for a Pushgateway or node_exporter's textfile collector."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import UTC, datetime, time
+from typing import TypeVar
+
+from prometheus_client import generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from gpucert.gate.series import grouped, settled
+from gpucert.outcomes import OUTCOMES
+from gpucert.results import RunResult
+from gpucert.text import printable
+
+Labels = TypeVar("Labels", bound=tuple[str, ...])
+
+
+class _Run(Collector):
+    def __init__(self, result: RunResult, last_success: int | None) -> None:
+        self._result, self._last_success = result, last_success
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        result, coverage, gauge = self._result, self._result.coverage, self._gauge
+        outcomes = Counter(each.outcome for each in result.checks)
+        gpus = {
+            ("found",): coverage.gpus_found,
+            ("tested",): coverage.gpus_tested,
+            ("recent",): coverage.gpus_recent,
+            ("waived",): coverage.gpus_waived,
+            ("overdue",): sum(bool(each.overdue) for each in result.busy),
+        }
+        verdicts = {(each,): each == result.verdict for each in ("pass", "fail", "incomplete")}
+        faults = {(node, each.layer): 1 for each in result.causes for node in each.nodes or [""]}
+        waivers = {
+            (each.check, ",".join(each.nodes), each.reason): datetime.combine(each.expires, time.max, UTC).timestamp()
+            for each in result.waivers
+        }
+        ratio = coverage.gpus_tested / coverage.gpus_found if coverage.gpus_found else 0
+        yield gauge("simulated", "1 if the GPUs are simulated.", {(): result.simulated})
+        yield gauge("verdict", "1 for the verdict of the run.", verdicts, "verdict")
+        yield gauge("gpus", "Physical GPUs. Recent and overdue ones were busy.", gpus, "state")
+        yield gauge("coverage_ratio", "The share of the GPUs that this run tested.", {(): ratio})
+        yield gauge("min_coverage_ratio", "The share that the config asks for.", {(): coverage.min_coverage})
+        yield gauge("checks", "Checks by outcome.", {(each,): outcomes[each] for each in OUTCOMES}, "outcome")
+        yield gauge("node_fault", "1 for the lowest broken layer of a node.", faults, "node", "layer")
+        yield gauge("run_duration_seconds", "How long the run took.", {(): result.seconds})
+        yield gauge("last_run_timestamp_seconds", "When the run started.", {(): result.started.timestamp()})
+        yield gauge(
+            "last_success_timestamp_seconds",
+            "When the last run of the same selection that passed started, or 0.",
+            {(): self._last_success or 0},
+        )
+        yield gauge("waiver_expiry_timestamp_seconds", "When a waiver ends.", waivers, "check", "nodes", "reason")
+        names = "metric", "gpu_model", "settings", "unit", "node", "gpu_uuid"
+        yield gauge("measurement", "A GPU's figure; of several MIG devices, the worst.", self._figures(), *names)
+
+    def _figures(self) -> dict[tuple[str, ...], float]:
+        found: dict[tuple[str, ...], float] = {}
+        for series in grouped(self._result.measurements):
+            metric, model, settings = series.key
+            common = metric, model, ",".join(f"{name}={value}" for name, value in settings), series.unit
+            worse = min if series.higher_is_better else max
+            for each in series.members:
+                labels, value = (*common, each.node, each.gpu_uuid or ""), settled(each)
+                found[labels] = worse(found.get(labels, value), value)
+        return found
+
+    def _gauge(self, name: str, meaning: str, points: Mapping[Labels, float], *labels: str) -> GaugeMetricFamily:
+        family = GaugeMetricFamily(f"gpucert_{name}", meaning, labels=["profile", *labels])
+        for values, value in points.items():
+            family.add_metric(_printable([self._result.profile, *values]), value)
+        return family
+
+
+def _printable(values: Iterable[str]) -> list[str]:
+    return [each if each.isprintable() else printable(each) for each in values]
+
+
+def render(result: RunResult, last_success: int | None) -> str:
+    return generate_latest(_Run(result, last_success)).decode()

@@ -1,0 +1,87 @@
+"""What the other suites measured is fast enough. These checks join any run that measures, or that has a baseline."""
+
+from collections import defaultdict
+
+from gpucert.checks import Culprit, Culprits, Suite, note, warn
+from gpucert.gate import thresholds, wording
+from gpucert.gate.baseline import common_context, differences
+from gpucert.gate.judgement import LEAST_PEERS
+from gpucert.outcomes import Finding, NotApplicable, Untested
+from gpucert.plugin.gating import Performance
+from gpucert.results import Comparison
+from gpucert.run.plan import Plan
+from gpucert.text import count, some
+
+suite = Suite("gate", order=1000, subject="cluster", judges_measurements=True)
+
+LOOK = "On {node}, under load: nvidia-smi -q -d CLOCK,PERFORMANCE,POWER"
+BELOW_THRESHOLD = Finding("performance", "A GPU misses a threshold", LOOK)
+BELOW_BASELINE = Finding(
+    "performance", "A GPU is slower than the baseline", f"{LOOK}; if the change is intended, accept a new baseline"
+)
+BELOW_PEERS = Finding("performance", "A GPU is slower than the identical ones", f"{LOOK}; compare with a healthy node")
+BLIND = 0.15
+
+
+@suite.check("thresholds", BELOW_THRESHOLD)
+def test_figures_are_within_the_thresholds(performance: Performance, plan: Plan) -> None:
+    """Each GPU's figures must be within the `thresholds` for its model."""
+    for rule in plan.config.thresholds:
+        if models := thresholds.other_models(rule, performance.gated.series):
+            warn(f"the threshold for {rule.metric} is for '{rule.model}', and the run measured {some(models)}")
+    if not (comparisons := performance.gated.against("thresholds")):
+        raise NotApplicable("no threshold applies to what was measured")
+    require_no_regression(comparisons)
+
+
+@suite.check("baseline", BELOW_BASELINE)
+def test_no_gpu_is_slower_than_the_baseline(performance: Performance) -> None:
+    """Neither one GPU nor the fleet may be slower than the baseline by more than noise and tolerance explain."""
+    if not (performance.baseline and (comparisons := performance.gated.against("baseline"))):
+        raise NotApplicable("the baseline has none of the measurements" if performance.baseline else "no --baseline")
+    accepted = {each.key: each.context for each in performance.baseline.entries}
+    changed = [
+        difference
+        for each in performance.gated.series
+        for difference in differences(accepted.get(each.key, {}), common_context(each, performance.nodes))
+    ]
+    if changed:
+        note(f"Since the baseline: {some(dict.fromkeys(changed), 4)}.")
+    if faster := [wording.sentence(c, each) for c in comparisons for each in c.changes if each.kind == "improvement"]:
+        note(f"Faster than the baseline: {some(faster, 2)}.")
+    require_no_regression(comparisons)
+
+
+@suite.check("peers", BELOW_PEERS)
+def test_no_gpu_is_slower_than_its_peers(performance: Performance, plan: Plan) -> None:
+    """No GPU may be slower than the identical ones of the same run by more than noise and tolerance explain."""
+    if not plan.config.gate.peers:
+        raise NotApplicable("gate.peers is off")
+    comparisons, series = performance.gated.against("peers"), performance.gated.series
+    if unjudged := len(series) - len(comparisons):
+        note(f"Too few peers to judge {unjudged} of {count(len(series), 'metric')}: it takes {LEAST_PEERS} alike.")
+    if not comparisons:
+        raise NotApplicable(f"too few peers: nothing was measured on {LEAST_PEERS} identical GPUs")
+    require_no_regression(comparisons)
+
+
+@suite.check("complete", BELOW_BASELINE)
+def test_everything_was_judged(performance: Performance) -> None:
+    """Measurements and limits must match up, and each suspect must have been measured again."""
+    if performance.gaps:
+        raise Untested("; ".join(performance.gaps))
+
+
+def require_no_regression(comparisons: list[Comparison]) -> None:
+    evidence = defaultdict(list)
+    for each in comparisons:
+        if each.reference and abs(margin := each.limit / each.reference - 1) > BLIND:
+            warn(f"{each.metric} on {each.gpu_model} varies so much that one GPU fails only beyond {margin:+.0%}")
+        for change in each.changes:
+            if change.kind == "doubt":
+                warn(f"within the noise, but worth watching: {wording.sentence(each, change)}")
+            elif change.kind == "regression":
+                for place in change.places:
+                    evidence[place.node, place.gpu_uuid].append(wording.what(each, change))
+    if evidence:
+        raise Culprits([Culprit(node, uuid, some(lines, 1)) for (node, uuid), lines in evidence.items()])
