@@ -1,11 +1,128 @@
 """The keys for the suites that run real workloads."""
 
-from gpucert.config.values import Section
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from pydantic import Field, field_validator, model_validator
+
+from gpucert import picture
+from gpucert.config.values import Duration, Image, Name, Section
+
+_KNOWN_SHA256 = {"timm/densenet121.tv_in1k": "c894c6d9caa317a8ca1942986dee7a16a86c77734a4d691d2abe05389cfef358"}
+_SOURCES = ("huggingface", "url", "claim", "host_path")
+
+Batch = Annotated[int, Field(ge=1, le=256)]
 
 
 class WorkloadImages(Section):
-    """Keys of `images`."""
+    """Keys of `images`. One with a suffix is for nodes that the plain one does not suit: see `workloads.images`."""
+
+    rapids: Image = "nvcr.io/nvidia/rapidsai/base:25.06-cuda12.8-py3.12"
+    rapids_cuda12_0: Image = "nvcr.io/nvidia/rapidsai/base:25.06-cuda12.0-py3.12"
+    triton: Image = "nvcr.io/nvidia/tritonserver:26.06-py3"
+    triton_cuda12: Image = "nvcr.io/nvidia/tritonserver:25.01-py3"
+    triton_volta: Image = "nvcr.io/nvidia/tritonserver:24.08-py3"
+    tensorrt: Image = "nvcr.io/nvidia/tensorrt:26.05-py3"
+    tensorrt_cuda12: Image = "nvcr.io/nvidia/tensorrt:25.01-py3"
+    tensorrt_volta: Image = "nvcr.io/nvidia/tensorrt:24.08-py3"
+    ollama: Image = "docker.io/ollama/ollama:0.32.15"
+    dcgm: Image = "nvcr.io/nvidia/cloud-native/dcgm:4.6.0-1-ubuntu24.04"
+    nccl: Image = "ghcr.io/coreweave/nccl-tests:12.9.1-devel-ubuntu24.04-nccl2.30.4-1-2eedd7c"
+    nccl_cuda12_8: Image = "ghcr.io/coreweave/nccl-tests:12.8.1-devel-ubuntu22.04-nccl2.30.4-1-2eedd7c"
+    nccl_cuda12_6: Image = "ghcr.io/coreweave/nccl-tests:12.6.3-devel-ubuntu22.04-nccl2.30.4-1-2eedd7c"
+
+
+class Model(Section):
+    """Where DenseNet-121's published weights are: torchvision's as safetensors, or the model zoo's ONNX file."""
+
+    huggingface: str | None = Field(default=None, pattern=r"^[\w.-]+/[\w.-]+$")
+    url: str | None = Field(default=None, pattern=r"^https?://[!-~]+$")
+    claim: Name | None = None
+    host_path: str | None = Field(default=None, pattern=r"^/")
+    file: str | None = Field(default=None, pattern=r"^[\w./+-]+$")
+    """Within the repository, the claim or the host path."""
+    sha256: str | None = Field(default=None, pattern=r"^[0-9a-f]{64}$")
+    picture: Path | None = None
+    label: int | None = Field(default=None, ge=0, le=999)
+    """The picture's ImageNet class."""
+
+    @field_validator("picture")
+    @classmethod
+    def _decodable(cls, path: Path) -> Path:
+        picture.decode(path)
+        return path.resolve()
+
+    @model_validator(mode="after")
+    def _usable(self) -> "Model":
+        if sum(getattr(self, key) is not None for key in _SOURCES) != 1:
+            raise ValueError(f"name exactly one of: {', '.join(_SOURCES)}")
+        if self.url and self.file:
+            raise ValueError("a url names its file itself; leave out 'file'")
+        if not self.url and (self.path.is_absolute() or ".." in self.path.parts):
+            raise ValueError(f"the file '{self.path}' must be a path within its source")
+        if self.path.suffix not in (".onnx", ".safetensors"):
+            raise ValueError(f"'{self.path.name}' is neither an .onnx nor a .safetensors file")
+        if self.download and not self.checksum:
+            raise ValueError("a download needs its 'sha256'")
+        if (self.picture is None) != (self.label is None):
+            raise ValueError("'picture' and 'label' go together")
+        return self
+
+    @property
+    def path(self) -> PurePosixPath:
+        default = "model.safetensors" if self.huggingface else "densenet_onnx/1/model.onnx"
+        return PurePosixPath(urlsplit(self.url).path if self.url else self.file or default)
+
+    @property
+    def download(self) -> str | None:
+        return f"https://huggingface.co/{self.huggingface}/resolve/main/{self.path}" if self.huggingface else self.url
+
+    @property
+    def checksum(self) -> str | None:
+        return self.sha256 or (None if self.file else _KNOWN_SHA256.get(self.huggingface or ""))
+
+    @property
+    def is_onnx(self) -> bool:
+        return self.path.suffix == ".onnx"
+
+
+class Triton(Section):
+    batch: Annotated[int, Field(ge=1, le=64)] = 16
+    """Triton refuses a request above 64 MiB."""
+
+
+class TensorRt(Section):
+    batch: Batch = 32
+
+
+class Llm(Section):
+    model: str | None = Field(default=None, pattern=r"^\w[\w./:-]*$")
+    prompt: str = Field(default="What is the capital of France? Name it, then describe it.", min_length=1)
+    answer: str = Field(default="Paris", min_length=1)
+    """What the reply must contain."""
+
+
+class Hardware(Section):
+    diag_level: Literal[1, 2, 3, 4] | None = None
+    """By default 2, or 1 on cards without ECC, for which DCGM skips its memory test."""
+    diag_as_root: bool = False
+    burn_in: Duration = 60
 
 
 class WorkloadSettings(Section):
     """Top-level keys."""
+
+    model: Model | None = None
+    triton: Triton = Triton()
+    tensorrt: TensorRt = TensorRt()
+    llm: Llm = Llm()
+    hardware: Hardware = Hardware()
+    min_disk_gib: float = Field(default=40, ge=0)
+    """A node with less allocatable ephemeral storage gets no large image."""
+
+    @model_validator(mode="after")
+    def _claim_has_a_home(self) -> "WorkloadSettings":
+        if self.model and self.model.claim and not getattr(self, "namespace", None):
+            raise ValueError("model.claim needs `namespace`: a pod can only mount a claim of its own namespace")
+        return self
