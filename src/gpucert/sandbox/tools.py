@@ -1,14 +1,18 @@
 """The stand-ins for NVIDIA's tools, and the files in which they look up a machine's GPUs.
 
-They are shell scripts so that thousands of runs are cheap, and so that they also work in a busybox container.
+nvidia-smi and vectoradd are shell scripts so that thousands of runs are cheap, and so that they also work in a busybox
+container. The workloads' tools are Python.
 """
 
+import json
 import shlex
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from string import Template
 
 from gpucert.sandbox.model import CARDS, Device, Machine
+from gpucert.sandbox.workload_model import WorkloadMachine, pace
 
 STANDINS = Path(__file__).with_name("standins")
 
@@ -58,7 +62,39 @@ def describe(machine: Machine, folder: Path) -> None:
         if device.profile:
             _variables(folder / f"{device.uuid}.env", **facts, PROFILE=device.profile, KERNELS=kernels)
             kernels = ""  # a partitioned card itself runs nothing
-        _variables(folder / f"{device.card_uuid}.env", **facts, XML=gpu_xml(machine, device), KERNELS=kernels)
+        reports = {"XML": gpu_xml(machine, device), "BURNT_XML": gpu_xml(machine, _burnt(device))}
+        _variables(folder / f"{device.card_uuid}.env", **facts, **reports, KERNELS=kernels)
+    (folder / "workloads.json").write_text(json.dumps(_for_workloads(machine)), encoding="utf-8")
+
+
+def _burnt(device: Device) -> Device:
+    changes = {"overheats": {"overheated": 1}, "ecc-errors": {"ecc_errors": 2}}.get(device.state.under_load)
+    return replace(device, state=device.state.model_copy(update=changes))
+
+
+def _for_workloads(machine: Machine) -> dict[str, object]:
+    """What `standins/gpu.py` reads."""
+    card, sharing = CARDS[machine.card], machine.sharing
+    clients = sharing.replicas if sharing and sharing.strategy == "mps" else 1
+    devices = {
+        each.uuid: {
+            **each.state.model_dump(),
+            "uuid": each.uuid,
+            "card": each.card_uuid,
+            "bus": _bus(each),
+            "share": (int(each.profile[0]) / 7 if each.profile else 1) / clients,
+            "model": card.name + (f" MIG {each.profile}" if each.profile else ""),
+        }
+        for each in machine.devices()
+    }
+    return {
+        **machine.model_dump(include={*WorkloadMachine.model_fields, "driver", "cuda"}),
+        "compute": card.compute,
+        "memory_mib": card.memory_mib,
+        "ecc": card.ecc,
+        "pace": pace(machine.card)._asdict(),
+        "devices": devices,
+    }
 
 
 def gpu_xml(machine: Machine, device: Device) -> str:
@@ -75,6 +111,7 @@ def gpu_xml(machine: Machine, device: Device) -> str:
         bus=_bus(device),
         name=card.name,
         uuid=device.card_uuid,
+        persistence="Enabled" if state.persistence_mode else "Disabled",
         mig="Enabled" if state.mig else "Disabled" if card.mig else "N/A",
         virtualization="VGPU" if vgpu else "None",
         licence=licence if vgpu else "",

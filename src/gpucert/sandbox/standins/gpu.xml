@@ -1,6 +1,6 @@
 	<gpu id="$bus">
 		<product_name>$name</product_name>
-		<persistence_mode>Enabled</persistence_mode>
+		<persistence_mode>$persistence</persistence_mode>
 		<mig_mode>
 			<current_mig>$mig</current_mig>
 		</mig_mode>

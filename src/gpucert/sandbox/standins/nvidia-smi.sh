@@ -46,6 +46,7 @@ case $arguments in
         printf '\t<attached_gpus>%s</attached_gpus>\n' "$#"
         for card; do
             . "$SIMULATED_GPUS/$card.env"
+            [ ! -e "${HOME:-}/$card.burnt" ] || XML=$BURNT_XML
             printf '%s' "$XML"
         done
         echo '</nvidia_smi_log>'
