@@ -1,0 +1,6 @@
+# Starts tritonserver on each card in turn, and loads it over the pod's loopback.
+spec:
+  containers:
+    - name: probe
+      image: triton
+      command: [/bin/sh, /gpucert/triton.sh]

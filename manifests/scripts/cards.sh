@@ -1,0 +1,32 @@
+# Shared by the workloads. Sets $chosen to one device of each card that the pod holds and that is not in $DONE_CARDS.
+. "$SCRIPTS/lib.sh"
+
+record list list_devices || finish
+
+# A pod that sees more GPUs than it asked for sees a tenant's. Leave them all alone.
+set -- $devices
+[ "$#" -le "$SLOTS" ] || finish
+
+chosen='' card=''
+set -f
+for word in $listing; do
+    case $word in GPU-*\)) card=${word%)} ;; MIG-*\)) ;; *) continue ;; esac
+    case " $devices " in *" ${word%)} "*) ;; *) continue ;; esac
+    case " $DONE_CARDS " in *" $card "*) continue ;; esac
+    chosen="$chosen ${word%)}" DONE_CARDS="$DONE_CARDS $card"
+done
+set +f
+
+# within SECONDS COMMAND...: a shell runs no trap while a command is in the foreground, so this one waits instead.
+within() {
+    timeout -k 5 "$@" &
+    wait "$!"
+}
+
+# kind_of DEVICE: print a word that is the same for devices of one model and MIG profile.
+kind_of() {
+    printf '%s\n' "$listing" | while read -r sort profile rest; do
+        [ "$sort" != GPU ] || model=${rest%(UUID*} profile=''
+        case $rest in *"$1"*) printf '%s' "$model$profile" ;; esac
+    done | tr -cd 'A-Za-z0-9'
+}

@@ -1,0 +1,19 @@
+# Shared by the probes that use trtexec. Its flags mean the same on TensorRT 10 and 11.
+. "$SCRIPTS/cards.sh"
+
+prepare() {
+    record "model $1" within "$SETUP_SECONDS" python3 "$SCRIPTS/densenet.py" "$SCRATCH/$1" "$1" "$BATCH"
+}
+
+# build PRECISION FLAG...: set $engine for $device, and build it unless an earlier device of its kind did.
+# The graph's own types decide the precision, since TensorRT 11 has no --fp16.
+build() {
+    folder=$SCRATCH/$1 title="build $1 $device"
+    engine=$folder/$(kind_of "$device").engine
+    [ ! -e "$engine" ] || return 0
+    # The model zoo's graph has a fixed shape, and trtexec refuses to be told one for it.
+    [ "${MODEL_FORMAT:-} $1" = 'onnx fp32' ] || set -- "$@" "--shapes=data_0:${BATCH}x3x224x224"
+    shift
+    record "$title" within "$SETUP_SECONDS" "$TRTEXEC" --onnx="$folder/model.onnx" --saveEngine="$engine" \
+        --stronglyTyped --noTF32 --skipInference "$@" || { rm -f "$engine"; return 1; }
+}

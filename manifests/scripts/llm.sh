@@ -1,0 +1,47 @@
+# The Ollama image has neither Python nor curl, so this uses Ollama's own command line.
+. "$SCRIPTS/cards.sh"
+
+log=$SCRATCH/server.log
+
+await_server() {
+    within "$KERNEL_SECONDS" sh -c 'until ollama list >/dev/null 2>&1; do kill -0 "$1" || exit 1; sleep 0.2; done' sh "$server"
+    started=$?
+    head -c 200000 "$log"
+    return "$started"
+}
+
+# The same model, made to answer alike each time and to stop.
+fetch_model() {
+    printf 'FROM %s\nPARAMETER temperature 0\nPARAMETER num_predict 128\n' "$LLM_MODEL" >"$SCRATCH/Modelfile"
+    {
+        within "$SETUP_SECONDS" ollama pull "$LLM_MODEL" &&
+            within "$KERNEL_SECONDS" ollama create gpucert -f "$SCRATCH/Modelfile"
+    } >"$SCRATCH/pull.log" 2>&1
+    pulled=$?
+    tail -n 1 "$SCRATCH/pull.log" | tail -c 1000 # the rest is progress bars
+    return "$pulled"
+}
+
+generate() {
+    sample=0 # which loads the model and warms up
+    while [ "$sample" -le "$SAMPLES" ]; do
+        record "generate $sample $device" within "$KERNEL_SECONDS" \
+            ollama run --verbose --nowordwrap gpucert -- "$LLM_PROMPT" || return
+        sample=$((sample + 1))
+    done
+    record "ps $device" within "$KERNEL_SECONDS" ollama ps
+}
+
+fetched=''
+for device in $chosen; do
+    CUDA_VISIBLE_DEVICES=$device ollama serve >"$log" 2>&1 &
+    server=$!
+    if record "serve $device" await_server && [ -n "$LLM_MODEL" ]; then
+        [ -n "$fetched" ] || record pull fetch_model || finish
+        fetched=yes
+        generate
+    fi
+    kill "$server" 2>/dev/null
+    wait "$server" 2>/dev/null
+done
+finish

@@ -1,0 +1,10 @@
+. "$SCRIPTS/cards.sh"
+
+record 'model fp32' within "$SETUP_SECONDS" \
+    python3 "$SCRIPTS/densenet.py" "$SCRATCH/models/densenet_onnx/1" fp32 "$BATCH" || finish
+
+for device in $chosen; do
+    export CUDA_VISIBLE_DEVICES="$device"
+    record "triton $device" within "$STEP_SECONDS" python3 "$SCRIPTS/triton_load.py" "$SCRATCH/models" "$BATCH" "$SAMPLES"
+done
+finish

@@ -1,0 +1,65 @@
+"""DCGM's diagnostic, an all-reduce within the node, and a burn-in."""
+
+from gpucert.checks import Suite, note, warn
+from gpucert.fixtures import health
+from gpucert.fixtures.burn import Readings
+from gpucert.fixtures.diag import DIAG_FAILS
+from gpucert.fixtures.nccl import NO_ALL_REDUCE, Reduction
+from gpucert.outcomes import ClusterFault, Untested
+from gpucert.parsers.dcgmi_diag import Diagnostic
+from gpucert.text import some
+from gpucert.workloads import findings
+
+suite = Suite("hardware", order=150, profiles=("nightly", "benchmark"), subject="pool")
+
+FABRIC = "The fabric between nodes was not tested: the all-reduce stays within each node."
+
+
+@suite.check("diag", DIAG_FAILS)
+def test_dcgm_diagnostic_passes(diagnostic: Diagnostic) -> None:
+    """Every test of `dcgmi diag` must pass. Persistence mode being off only warns, and a skipped test is no pass."""
+    failed = [each for each in diagnostic.tests if each.status == "Fail" and not each.only_persistence_mode]
+    assert not failed, some(map(str, failed))
+    for each in diagnostic.tests:
+        if each.status in ("Fail", "Warn"):
+            warn("persistence mode is off" if each.only_persistence_mode else str(each))
+    if skipped := [each.name for each in diagnostic.tests if each.status in ("Skip", "Not Run")]:
+        raise Untested(f"DCGM skipped {some(skipped)}; set hardware.diag_level to a level that this card supports")
+
+
+@suite.check("nccl", NO_ALL_REDUCE)
+def test_all_reduce_has_no_wrong_value(all_reduce: Reduction) -> None:
+    """An NCCL all-reduce across the node's GPUs must give no wrong value."""
+    note(FABRIC)
+    result = all_reduce.result
+    wrong = sum(row.wrong or 0 for row in result.rows) or result.out_of_bounds
+    assert not wrong, f"the all-reduce gave {wrong:g} wrong values"
+    assert result.ranks == all_reduce.gpus, f"{result.ranks} of {all_reduce.gpus} GPUs took part"
+    if all_reduce.left_out:
+        raise all_reduce.left_out
+
+
+@suite.check("burn_in", findings.WRONG_NUMBERS)
+def test_burn_in_has_no_wrong_product(wrong_elements: int) -> None:
+    """With all free GPUs of the node loaded for `hardware.burn_in`, every product of matrices must be exact."""
+    note(FABRIC)
+    assert wrong_elements == 0, f"{wrong_elements} elements of the products were wrong"
+
+
+@suite.check("health", health.SLOWED)
+def test_gpu_is_healthy_after_the_burn_in(readings: Readings) -> None:
+    """The `driver` health checks must still hold after the burn-in, and the hardware must not slow a GPU during it."""
+    gpu, loaded = readings.after, readings.loaded
+    for broken, finding in (
+        (gpu.failed_reads or gpu.recovery_action not in (None, "None"), health.UNRESPONSIVE),
+        (gpu.uncorrected_ecc_errors, health.ECC_ERRORS),
+        (gpu.remap_pending or gpu.remap_failed, health.BAD_ROWS),
+        (gpu.unlicensed, health.UNLICENSED),
+    ):
+        if broken:
+            raise ClusterFault(f"{finding.summary} after the burn-in", finding)
+    assert not gpu.slowdowns, f"{', '.join(gpu.slowdowns)} active at {gpu.temperature_c} C after the burn-in"
+    during = f"{', '.join(loaded.slowdowns)} active at {loaded.temperature_c} C under load"
+    assert not any(each.startswith("hw_") for each in loaded.slowdowns), during
+    if loaded.slowdowns:
+        warn(during)

@@ -1,0 +1,43 @@
+"""Ollama finds the GPU and, if the config names a model, generates with it."""
+
+from gpucert.checks import Suite
+from gpucert.fixtures.llm import Chat, Detection
+from gpucert.outcomes import Finding
+from gpucert.run.plan import Plan
+from gpucert.text import excerpt, some
+from gpucert.workloads import findings
+
+
+def configured(plan: Plan) -> bool:
+    return plan.config.llm.model is not None and plan.profile != "smoke"
+
+
+suite = Suite("llm", order=140, profiles=(), subject="pool", joins=configured)
+
+WRONG_REPLY = Finding(
+    "workload",
+    "A language model gives a wrong reply",
+    "If other nodes pass, on {node}: dcgmi diag -r 3; else check that `llm.model` can give `llm.answer`",
+)
+
+
+@suite.check("on_gpu", findings.ON_CPU)
+def test_ollama_finds_the_allocated_gpu(detection: Detection) -> None:
+    """Ollama must find the pod's GPU through CUDA. Without one it logs `library=cpu`, and serves all the same."""
+    found = [each.id for each in detection.log.devices if each.library == "cuda"]
+    assert found, f"Ollama found only library={some(each.library for each in detection.log.devices)}"
+    assert all(map(detection.card.is_named, found)), f"Ollama found {some(found)}"
+
+
+@suite.check("in_vram", findings.NO_MEMORY)
+def test_model_is_wholly_in_vram(chat_run: Chat) -> None:
+    """The model must load wholly into the GPU's memory, and generate."""
+    assert chat_run.gpu_percent == 100, f"only {chat_run.gpu_percent}% of the model is in VRAM"
+
+
+@suite.check("reply", WRONG_REPLY)
+def test_reply_holds_the_answer(chat: Chat, plan: Plan) -> None:
+    """Every reply to `llm.prompt` must contain `llm.answer`."""
+    answer = plan.config.llm.answer
+    for reply in chat.replies:
+        assert answer.casefold() in reply.casefold(), f"the reply lacks '{answer}': {excerpt(reply, 200)}"

@@ -1,0 +1,25 @@
+"""A model for Triton's Python backend that runs the model.onnx beside it."""
+
+import os
+import sys
+from pathlib import Path
+
+import triton_python_backend_utils as backend
+
+sys.path.insert(0, os.environ["MODEL_PACKAGES"])  # the backend ignores PYTHONPATH
+import onnxruntime
+
+
+class TritonPythonModel:
+    def initialize(self, _):
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        self.session = onnxruntime.InferenceSession(Path(__file__).with_name("model.onnx"), options)
+
+    def execute(self, requests):
+        return [self.answer(each) for each in requests]
+
+    def answer(self, request):
+        pictures = backend.get_input_tensor_by_name(request, "data_0").as_numpy()
+        (logits,) = self.session.run(None, {"data_0": pictures})
+        return backend.InferenceResponse([backend.Tensor("fc6_1", logits)])
