@@ -27,7 +27,7 @@ EXPECTED = {
     "overheats-under-load": ("hardware.health", "hardware", "slowed by heat"),
     "ecc-under-load": ("hardware.health", "hardware", "ECC"),
     "diag-fails": ("hardware.diag", "hardware", "DCGM's diagnostic"),
-    "workload-image-missing": ("triton.serves", "image", "cannot be pulled"),
+    "triton-image-missing": ("triton.serves", "image", "cannot be pulled"),
     "engine-build-fails": ("tensorrt.on_gpu profiling.trace", "workload", "cannot build an engine"),
     "triton-loses-count": ("triton.counters", "workload", "counters do not match"),
     "empty-trace": ("profiling.trace", "workload", "cannot trace"),

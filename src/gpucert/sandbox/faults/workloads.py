@@ -11,7 +11,7 @@ FAULTS = {
     "overheats-under-load": of_card("one GPU goes into thermal slowdown in a burn-in", under_load="overheats"),
     "ecc-under-load": of_card("a burn-in gives one GPU uncorrected ECC errors", under_load="ecc-errors"),
     "diag-fails": of_card("one GPU fails DCGM's diagnostic", diagnostic="fail"),
-    "workload-image-missing": Fault(
+    "triton-image-missing": Fault(
         "the node's registry lacks the Triton image", lambda _, machine: machine.missing_images.append("tritonserver")
     ),
     "engine-build-fails": of_machine("TensorRT cannot build an engine", engine_builder="broken"),
