@@ -13,6 +13,7 @@ import numpy as np
 from gpucert.config.jobs import JobSettings
 from gpucert.gate import baseline, rounds
 from gpucert.gate.series import grouped
+from gpucert.jobs import upgrade
 from gpucert.results import Comparison, Measurement
 
 NODES, CARDS, SAMPLES, ACCEPTED_RUNS = 8, 8, 5, 3
@@ -100,6 +101,7 @@ class Fleet:
 class Counts:
     gate: int = 0
     peers: int = 0
+    compare: int = 0
     fixed: int = 0
     repeated: float = 0
 
@@ -110,7 +112,8 @@ def simulate(noise: Noise, trials: int, seed: int) -> dict[str, Counts]:
     counts = {case: Counts() for case in CASES}
     for _ in range(trials):
         fleet = Fleet(noise, random)
-        accepted = [grouped(fleet.run()) for _ in range(ACCEPTED_RUNS)]
+        earlier = [fleet.run() for _ in range(ACCEPTED_RUNS)]
+        accepted = map(grouped, earlier)
         entries = [baseline.entry(runs[0].key, [each.members for each in runs]) for runs in zip(*accepted, strict=True)]
         known = baseline.Baseline(baseline_version=1, simulated=True, entries=entries, complete=True)
         for case, count in counts.items():
@@ -118,6 +121,8 @@ def simulate(noise: Noise, trials: int, seed: int) -> dict[str, Counts]:
             gated = rounds.gate(measurements, known, settings, fleet.again)
             count.gate += _caught(case, _named(gated.comparisons))
             count.peers += _caught(case, _named(gated.against("peers")))
+            first_figures = [each.model_copy(update={"retests": []}) for each in measurements]
+            count.compare += _caught(case, _named(upgrade.speeds(earlier[-1], first_figures, settings.gate)))
             count.fixed += _caught(case, _fixed_rule(measurements, {each.metric: each.value for each in entries}))
             count.repeated += fleet.probes_repeated / len({(each.node, each.probe) for each in measurements})
     return counts
@@ -145,11 +150,11 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--noise", action="append", choices=NOISES)
     options = parser.parse_args()
-    print("| Noise | Fleet | Gate fails | Peers check fails | Fixed 5% rule fails | Probes repeated |")
-    print("|---|---|---:|---:|---:|---:|")
+    print("| Noise | Fleet | Gate fails | Peers alone | Two runs compared | Fixed 5% rule | Probes repeated |")
+    print("|---|---|---:|---:|---:|---:|---:|")
     for name in options.noise or NOISES:
         for case, count in simulate(NOISES[name], options.trials, options.seed).items():
-            shares = [f"{each / options.trials:.1%}" for each in (count.gate, count.peers, count.fixed)]
+            shares = [f"{each / options.trials:.1%}" for each in (count.gate, count.peers, count.compare, count.fixed)]
             print(f"| {name} | {case} | {' | '.join(shares)} | {count.repeated / options.trials:.0%} |", flush=True)
 
 

@@ -11,7 +11,7 @@ from gpucert.errors import BadUsage
 from gpucert.gate import judgement, noise
 from gpucert.gate.judgement import Reference
 from gpucert.gate.series import Series, grouped, identities, settled
-from gpucert.results import Change, CheckResult, Comparison, NodeResult, RunResult
+from gpucert.results import Change, CheckResult, Comparison, Measurement, NodeResult, RunResult
 from gpucert.text import count, some
 
 _FACTS = ("driver", "kernel", "kubelet", "runtime", "operator")
@@ -84,7 +84,7 @@ def compare(before: RunResult, after: RunResult, gate: Gate) -> Upgrade:
         broke=[each for each in failing if (each.id, each.node) in fresh],
         healed=[each for name, each in was.items() if name in passed and name not in now],
         still_failing=[each for each in failing if (each.id, each.node) not in fresh],
-        comparisons=_speeds(before, after, gate),
+        comparisons=speeds(before.measurements, after.measurements, gate),
         untested=list(_untested(before, after, same)),
     )
 
@@ -153,9 +153,9 @@ def _named(node: NodeResult, uuids: list[str]) -> str:
     return some(uuids, 16) or count(node.gpus_found, "GPU")
 
 
-def _speeds(before: RunResult, after: RunResult, gate: Gate) -> list[Comparison]:
-    earlier = {each.key: each for each in grouped(before.measurements)}
-    pairs = [(each, _reference(earlier[each.key], each)) for each in grouped(after.measurements) if each.key in earlier]
+def speeds(before: list[Measurement], after: list[Measurement], gate: Gate) -> list[Comparison]:
+    earlier = {each.key: each for each in grouped(before)}
+    pairs = [(each, _reference(earlier[each.key], each)) for each in grouped(after) if each.key in earlier]
     return [each.comparison for each in judgement.judge_all(pairs, gate, last=True)]
 
 
