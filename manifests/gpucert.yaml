@@ -21,3 +21,20 @@
 # limits: {gpus: 16, pods: 50, duration: 30m}
 
 # timeouts: {schedule: 1m, pull: 30m, start: 3m, run: 10m}
+
+# Absolute limits, in the metric's own unit. `metric` and `model` may hold *.
+# thresholds:
+#   - {metric: tensorrt.fp16.throughput, model: "*A100*", min: 150}
+
+# Against a baseline and against peers, a smaller loss never fails.
+# gate: {gpu_tolerance: 5%, fleet_tolerance: 3%, retests: 4, peers: true}
+
+# Known faults that leave the verdict alone until they expire. Every report shows them.
+# waivers:
+#   - {check: driver.ecc, nodes: [gpu-7], reason: "replacement ordered", expires: 2027-01-31}
+
+# Delete all but this many runs from the report folder.
+# keep_runs: 30
+
+# Send metrics.prom there after each run.
+# pushgateway: http://pushgateway.monitoring:9091

@@ -1,21 +1,35 @@
 #!/usr/bin/env bash
-# The real programs that read what gpucert writes: a browser, promtool, actionlint, kubectl and Allure's generator.
-# All but the Debian packages go into the virtual environment's bin folder, where the tests look first.
+# The real programs that read what gpucert writes: a browser, promtool, a Pushgateway, actionlint, kubectl and Allure.
+# All but the browser and Java go into the virtual environment's bin folder, where the tests look first.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 tools="$PWD/.venv/tools"
 
 packages=()
-command -v chromium >/dev/null || packages+=(chromium fonts-liberation)
+command -v chromium >/dev/null || packages+=(chromium fonts-dejavu-core)
 command -v java >/dev/null || packages+=(default-jre-headless)
 command -v npm >/dev/null || packages+=(npm)
-if ((${#packages[@]})); then
+if ((${#packages[@]})) || [ ! -x .venv/bin/promtool ]; then
     apt-get update -qq
+fi
+if ((${#packages[@]})); then
     DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}"
 fi
 
+# Unpacked rather than installed, which would start their services.
 if [ ! -x .venv/bin/promtool ]; then
-    .venv/bin/python - "$tools" <<'PYTHON'
+    mkdir -p "$tools/debian"
+    (
+        cd "$tools/debian"
+        apt-get download -qq prometheus-pushgateway
+        apt-get download -qq promtool 2>/dev/null || apt-get download -qq prometheus # its home until Debian 12
+        for package in *.deb; do dpkg-deb --extract "$package" .; done
+    )
+    ln -sf "$tools"/debian/usr/bin/{prometheus-pushgateway,promtool} .venv/bin/
+fi
+
+if [ ! -x .venv/bin/actionlint ]; then
+    .venv/bin/python - "$tools/conda" <<'PYTHON'
 import asyncio
 import sys
 
@@ -23,14 +37,14 @@ import rattler
 
 
 async def install():
-    wanted = ["prometheus", "actionlint", "kubernetes-client"]
+    wanted = ["actionlint", "kubernetes-client"]
     records = await rattler.solve(["conda-forge"], wanted, virtual_packages=rattler.VirtualPackage.detect())
     await rattler.install(records, sys.argv[1], show_progress=False)
 
 
 asyncio.run(install())
 PYTHON
-    ln -sf "$tools"/bin/{actionlint,kubectl,promtool} .venv/bin/
+    ln -sf "$tools"/conda/bin/{actionlint,kubectl} .venv/bin/
 fi
 
 if [ ! -x .venv/bin/allure ]; then

@@ -17,6 +17,11 @@ def manual(layer: Layer) -> str:
     return f"docs/troubleshooting.md#{layer}"
 
 
+def cluster_name(server: str, simulated: bool) -> str:
+    """Its runs share a history. A sandbox has a new address each time, and never vouches for hardware."""
+    return "simulated" if simulated else server
+
+
 class GpuOutcome(BaseModel):
     outcome: Outcome
     message: str = ""
@@ -239,3 +244,7 @@ class RunResult(BaseModel):
     comparisons: list[Comparison] = []
     waivers: list[WaiverUse] = []
     busy: list[BusyGpu] = []
+
+    @property
+    def cluster(self) -> str:
+        return cluster_name(self.server, self.simulated)

@@ -9,6 +9,7 @@ import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from gpucert.errors import BadUsage, suggest
+from gpucert.text import excerpt
 
 MAX_BYTES = 4 * 2**20
 MAX_VALUES = 500_000
@@ -78,6 +79,8 @@ def read(path: Path) -> object:
         raise BadUsage(f"{path}, line {line}: not valid YAML: {error.problem}") from None
     except yaml.YAMLError:
         raise BadUsage(f"{path}: not a text file; save it as UTF-8") from None
+    except ValueError as error:
+        raise BadUsage(f"{path}: not valid YAML: {excerpt(str(error), 100)}") from None
     except RecursionError:
         raise BadUsage(f"{path}: the values are nested too deeply") from None
 

@@ -6,6 +6,7 @@ from gpucert.checks import Culprit, Culprits, Suite, note, warn
 from gpucert.gate import thresholds, wording
 from gpucert.gate.baseline import common_context, differences
 from gpucert.gate.judgement import LEAST_PEERS
+from gpucert.gate.series import comparable
 from gpucert.outcomes import Finding, NotApplicable, Untested
 from gpucert.plugin.gating import Performance
 from gpucert.results import Comparison
@@ -57,7 +58,7 @@ def test_no_gpu_is_slower_than_its_peers(performance: Performance, plan: Plan) -
     """No GPU may be slower than the identical ones of the same run by more than noise and tolerance explain."""
     if not plan.config.gate.peers:
         raise NotApplicable("gate.peers is off")
-    comparisons, series = performance.gated.against("peers"), performance.gated.series
+    comparisons, series = performance.gated.against("peers"), comparable(performance.gated.series)
     if unjudged := len(series) - len(comparisons):
         note(f"Too few peers to judge {unjudged} of {count(len(series), 'metric')}: it takes {LEAST_PEERS} alike.")
     if not comparisons:

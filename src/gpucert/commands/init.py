@@ -48,5 +48,6 @@ def _expectations(cluster: Cluster) -> str:
         f"  {driver}",
         f"  features: [{', '.join(sorted(cluster.features))}]",
         "  min_coverage: 1.0 # a busy cluster may accept less; the report still names what was left out",
+        "  # max_age: 3d # accept a busy GPU that passed this recently, on the same driver",
     ]
     return "\n".join(lines) + "\n\n"

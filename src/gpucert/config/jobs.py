@@ -84,6 +84,8 @@ class JobSettings(Section):
     waivers: list[Waiver] = []
     keep_runs: PositiveInt | None = None
     """Delete all but this many runs from the report folder. Without it, none is deleted."""
+    pushgateway: str | None = Field(default=None, pattern=r"^https?://[^\s@]+$")
+    """Send `metrics.prom` there after each run."""
 
     def waivers_on(self, today: date) -> list[Waiver]:
         return [each for each in self.waivers if today <= each.expires]

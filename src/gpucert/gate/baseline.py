@@ -15,7 +15,7 @@ from gpucert.config.jobs import Percent
 from gpucert.errors import BadUsage
 from gpucert.gate import noise
 from gpucert.gate.judgement import Reference
-from gpucert.gate.series import Key, Series, figure, grouped, identities
+from gpucert.gate.series import Key, Series, comparable, figure, grouped, identities
 from gpucert.results import Measurement, NodeResult, RunResult
 from gpucert.text import some
 
@@ -108,7 +108,7 @@ def accept(runs: Sequence[RunResult], earlier: Baseline | None) -> Baseline:
 
     history: dict[Key, list[list[Measurement]]] = defaultdict(list)
     for run in sorted(runs, key=lambda run: (run.started, run.run_id)):
-        for series in grouped(run.measurements):
+        for series in comparable(grouped(run.measurements)):
             history[series.key].append(series.members)
     nodes = [node for run in runs for node in run.nodes]
     entries = {each.key: each for each in (earlier.entries if earlier else [])}

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from gpucert.config.jobs import Threshold
 from gpucert.gate.baseline import Baseline
-from gpucert.gate.series import Series
+from gpucert.gate.series import Series, comparable
 from gpucert.outcomes import Outcome
 from gpucert.results import NodeResult
 from gpucert.text import some
@@ -28,7 +28,7 @@ class Scope:
 
 def of_baseline(series: list[Series], baseline: Baseline, scope: Scope) -> Iterator[str]:
     entries = {each.key for each in baseline.entries}
-    yield from (f"the baseline has no entry for {each.key}" for each in series if each.key not in entries)
+    yield from (f"the baseline has no entry for {each.key}" for each in comparable(series) if each.key not in entries)
     if not series and not any(each.probe in scope.probes for each in baseline.entries):
         yield "no selected check measures anything that the baseline has"
 

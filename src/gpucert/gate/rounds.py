@@ -7,7 +7,7 @@ from gpucert.config.jobs import JobSettings
 from gpucert.gate import judgement, thresholds
 from gpucert.gate.baseline import Baseline
 from gpucert.gate.judgement import Judgement
-from gpucert.gate.series import Series, grouped, identities
+from gpucert.gate.series import Series, comparable, grouped, identities
 from gpucert.results import Against, Comparison, Measurement
 
 Again = Callable[[Collection[tuple[str, str]], int], list[Measurement]]
@@ -50,5 +50,5 @@ def _judged(series: list[Series], baseline: Baseline | None, settings: JobSettin
     accepted = [(each, entries[each.key].reference(each)) for each in series if each.key in entries]
     yield from judgement.judge_all(accepted, settings.gate, last=last)
     if settings.gate.peers:
-        peers = [(each, reference) for each in series if (reference := judgement.of_peers(each))]
+        peers = [(each, reference) for each in comparable(series) if (reference := judgement.of_peers(each))]
         yield from judgement.judge_all(peers, settings.gate, last=last)

@@ -90,3 +90,8 @@ def grouped(measurements: Iterable[Measurement]) -> list[Series]:
     for each in measurements:
         groups[Key.of(each.metric, each.gpu_model, each.settings)].append(each)
     return [Series(key, groups[key]) for key in sorted(groups)]
+
+
+def comparable(series: Iterable[Series]) -> list[Series]:
+    """Only a threshold judges a ratio of two other metrics: it falls when the slower of them improves."""
+    return [each for each in series if each.unit != "x"]

@@ -16,7 +16,7 @@ from gpucert import files
 from gpucert.errors import BadUsage
 from gpucert.gate.series import grouped, settled
 from gpucert.jobs import runs
-from gpucert.results import CheckResult, NodeResult, RunResult
+from gpucert.results import CheckResult, NodeResult, RunResult, cluster_name
 
 FILE = "history.json"
 TREND_POINTS = 60
@@ -113,8 +113,7 @@ class History(BaseModel):
     clusters: dict[str, Past] = {}
 
     def of(self, server: str, simulated: bool) -> Past:
-        """A sandbox has a new address each time, and never vouches for hardware."""
-        return self.clusters.setdefault("simulated" if simulated else server, Past())
+        return self.clusters.setdefault(cluster_name(server, simulated), Past())
 
     def take_in(self, name: str, run: RunResult) -> Past:
         past = self.of(run.server, run.simulated)

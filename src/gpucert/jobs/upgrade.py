@@ -10,7 +10,7 @@ from gpucert.config.jobs import Gate
 from gpucert.errors import BadUsage
 from gpucert.gate import judgement, noise
 from gpucert.gate.judgement import Reference
-from gpucert.gate.series import Series, grouped, identities, settled
+from gpucert.gate.series import Series, comparable, grouped, identities, settled
 from gpucert.results import Change, CheckResult, Comparison, Measurement, NodeResult, RunResult
 from gpucert.text import count, some
 
@@ -154,7 +154,7 @@ def _named(node: NodeResult, uuids: list[str]) -> str:
 
 
 def speeds(before: list[Measurement], after: list[Measurement], gate: Gate) -> list[Comparison]:
-    earlier = {each.key: each for each in grouped(before)}
+    earlier = {each.key: each for each in comparable(grouped(before))}
     pairs = [(each, _reference(earlier[each.key], each)) for each in grouped(after) if each.key in earlier]
     return [each.comparison for each in judgement.judge_all(pairs, gate, last=True)]
 

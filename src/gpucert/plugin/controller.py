@@ -24,7 +24,7 @@ from gpucert.plugin.job import Job
 from gpucert.plugin.judge import Judge
 from gpucert.plugin.tally import Tally
 from gpucert.probes import manifest
-from gpucert.report import dry_run, folder, terminal, verdict
+from gpucert.report import dry_run, folder, prometheus, terminal, verdict
 from gpucert.report.terminal import Screen
 from gpucert.results import RunResult
 from gpucert.run import presence, setup, workspace
@@ -109,14 +109,22 @@ class _Run:
                     folder.write(run_folder, self._result(plan, tally))
                 say(("Removing what the run created", "dim"))
             result = self._result(plan, tally)
-            folder.write(run_folder, result)
+            past = folder.write(run_folder, result)
             terminal.show(self._screen, result, run_folder)
+            if config.pushgateway:
+                with self._verdict_standing():
+                    prometheus.push(config.pushgateway, result, past.last_success(result))
             if config.keep_runs:
-                try:
+                with self._verdict_standing():
                     runs.prune(run_folder, config.keep_runs)
-                except GpucertError as error:  # the verdict stands
-                    say((str(error), "yellow"))
             return verdict.exit_code(result) or (pytest.ExitCode.TESTS_FAILED if tally.others_failed else 0)
+
+    @contextlib.contextmanager
+    def _verdict_standing(self) -> Iterator[None]:
+        try:
+            yield
+        except GpucertError as error:
+            self._screen.line((str(error), "yellow"))
 
     def _workers(self, looking: bool) -> int:
         options = self._options

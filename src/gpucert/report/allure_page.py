@@ -1,5 +1,6 @@
 """The Allure report of a run, built by Allure's own generator."""
 
+import contextlib
 import os
 import shutil
 import subprocess
@@ -10,10 +11,13 @@ from gpucert import files
 from gpucert.errors import BadUsage, GpucertError
 from gpucert.jobs import runs
 from gpucert.report.allure import FOLDER
+from gpucert.results import RunResult
 from gpucert.text import excerpt
 
 PAGE = "allure.html"
 HISTORY = "allure-history"
+CATCH_UP = 10
+"""How many earlier runs, at most, get their report built for the sake of this one's trend."""
 _INSTALL = "install Allure 2, which needs Java: npm install --global allure-commandline@2"
 
 
@@ -28,20 +32,38 @@ def build(run: Path) -> Path:
     if not (version := _call(program, "--version").strip()).startswith("2."):
         raise GpucertError(f"{program} is version {excerpt(version, 40)}; {_INSTALL}")
 
-    history = HISTORY + ("-simulated" if result.simulated else "")
-    earlier = [each / history for each in runs.listed(folder.parent) if each.name < folder.name]
+    previous = None
     try:
-        with tempfile.TemporaryDirectory(prefix="gpucert-") as name:
-            past, out = Path(name, "past"), Path(name, "out")
-            past.mkdir()
-            if previous := next((each for each in reversed(earlier) if each.is_dir()), None):
-                shutil.copytree(previous, past / "history")
-            _call(program, "generate", str(folder / FOLDER), str(past), "--single-file", "--clean", "-o", str(out))
-            files.replace(folder / PAGE, (out / "index.html").read_text(encoding="utf-8"))
-            shutil.copytree(out / "history", folder / history, dirs_exist_ok=True)
+        for each in [*_forerunners(folder, result), folder]:
+            if each == folder or not (each / HISTORY).is_dir():
+                _generate(program, each, previous)
+            previous = each
     except OSError as error:
         raise GpucertError(f"cannot build the report of {folder}: {error}") from None
     return folder / PAGE
+
+
+def _forerunners(folder: Path, result: RunResult) -> list[Path]:
+    """The earlier runs on the same cluster, back to one that has a history. Oldest first."""
+    found: list[Path] = []
+    for each in reversed(runs.listed(folder.parent)):
+        with contextlib.suppress(BadUsage):  # a run that left no result has no place in a trend
+            if each.name < folder.name and (each / FOLDER).is_dir() and runs.load(each).cluster == result.cluster:
+                found.insert(0, each)
+                if (each / HISTORY).is_dir() or len(found) == CATCH_UP:
+                    break
+    return found
+
+
+def _generate(program: str, folder: Path, previous: Path | None) -> None:
+    with tempfile.TemporaryDirectory(prefix="gpucert-") as name:
+        past, out = Path(name, "past"), Path(name, "out")
+        past.mkdir()
+        if previous:
+            shutil.copytree(previous / HISTORY, past / "history")
+        _call(program, "generate", str(folder / FOLDER), str(past), "--single-file", "--clean", "-o", str(out))
+        files.replace(folder / PAGE, (out / "index.html").read_text(encoding="utf-8"))
+        shutil.copytree(out / "history", folder / HISTORY, dirs_exist_ok=True)
 
 
 def _call(program: str, *words: str) -> str:

@@ -36,8 +36,8 @@ def reserved(report_dir: Path, run_id: str) -> Iterator[Path]:
             shutil.rmtree(folder)
 
 
-def write(folder: Path, result: RunResult) -> None:
-    """Each file appears whole or not at all, and `latest` moves last."""
+def write(folder: Path, result: RunResult) -> history.Past:
+    """Each file appears whole or not at all, and `latest` moves last. Returns the history with this run in it."""
     known = history.load(folder.parent)
     past = known.take_in(folder.name, result)
     texts = {
@@ -56,3 +56,4 @@ def write(folder: Path, result: RunResult) -> None:
         link.replace(folder.with_name("latest"))
     except OSError as error:
         raise GpucertError(f"cannot write the report to {folder}: {error.strerror}") from None
+    return past

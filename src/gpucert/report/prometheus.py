@@ -3,16 +3,18 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime, time
+from http.client import HTTPException
 from typing import TypeVar
 
-from prometheus_client import generate_latest
+from prometheus_client import generate_latest, push_to_gateway
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from gpucert.errors import GpucertError
 from gpucert.gate.series import grouped, settled
 from gpucert.outcomes import OUTCOMES
 from gpucert.results import RunResult
-from gpucert.text import printable
+from gpucert.text import excerpt, printable
 
 Labels = TypeVar("Labels", bound=tuple[str, ...])
 
@@ -80,3 +82,12 @@ def _printable(values: Iterable[str]) -> list[str]:
 
 def render(result: RunResult, last_success: int | None) -> str:
     return generate_latest(_Run(result, last_success)).decode()
+
+
+def push(gateway: str, result: RunResult, last_success: int | None) -> None:
+    """Replaces what the last run of the same profile sent. A simulated run never replaces a real one's."""
+    job = "gpucert-simulated" if result.simulated else "gpucert"
+    try:
+        push_to_gateway(gateway, job, _Run(result, last_success), {"profile": result.profile})
+    except (OSError, HTTPException, ValueError) as error:
+        raise GpucertError(f"cannot push the metrics to {gateway}: {excerpt(str(error))}") from None
