@@ -1,6 +1,6 @@
 """How often the gate fails a healthy fleet, and how often it catches a slow one. docs/gate.md has the results.
 
-Usage: python benchmarks/gate_simulation.py [--trials N] [--seed N] [--noise NAME]...
+Usage: python benchmarks/gate_simulation.py [--trials N] [--seed N] [--nodes N] [--cards N] [--noise NAME]...
 """
 
 import argparse
@@ -16,14 +16,14 @@ from gpucert.gate.series import grouped
 from gpucert.jobs import upgrade
 from gpucert.results import Comparison, Measurement
 
-NODES, CARDS, SAMPLES, ACCEPTED_RUNS = 8, 8, 5, 3
+SAMPLES, ACCEPTED_RUNS = 5, 3
 METRICS = {"a.throughput": True, "b.throughput": True, "c.throughput": True, "d.seconds": False, "e.seconds": False}
 """Whether higher is better. Each has a probe of its own."""
 BETWEEN_RUNS = 0.02
 """New in every probe run, for each GPU and metric. More samples do not average it out."""
 WITHIN_A_RUN = 0.01
 FIXED_RULE = 0.05
-VICTIM = (3, 5)
+VICTIM = (0, 0)
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,9 @@ CASES = ("healthy", "one GPU -10%", "one GPU -10% in one metric", "all GPUs -5%"
 
 
 class Fleet:
-    def __init__(self, noise: Noise, random: np.random.Generator) -> None:
-        self._noise, self._random = noise, random
-        self._cards = 1 + noise.card_offset * random.standard_normal((NODES, CARDS, 1))
+    def __init__(self, noise: Noise, random: np.random.Generator, shape: tuple[int, int]) -> None:
+        self._noise, self._random, self._shape = noise, random, shape
+        self._cards = 1 + noise.card_offset * random.standard_normal((*shape, 1))
         self.probes_repeated = 0
 
     def run(self, case: str = "healthy") -> list[Measurement]:
@@ -75,8 +75,8 @@ class Fleet:
 
     def _measure(self, wanted: set[tuple[str, str]] | None) -> list[Measurement]:
         own = 1 if self._noise.correlated else len(METRICS)
-        speeds = self._speed[..., None] * self._draw(BETWEEN_RUNS, NODES, CARDS, own, 1)
-        speeds = speeds * self._draw(WITHIN_A_RUN, NODES, CARDS, own, SAMPLES)
+        speeds = self._speed[..., None] * self._draw(BETWEEN_RUNS, *self._shape, own, 1)
+        speeds = speeds * self._draw(WITHIN_A_RUN, *self._shape, own, SAMPLES)
         speeds[..., 0] *= self._noise.first_sample
         return [
             Measurement(
@@ -89,11 +89,11 @@ class Fleet:
                 samples=(speeds[node, card, number] ** (1 if higher else -1)).tolist(),
                 probe=probe,
             )
-            for node in range(NODES)
+            for node in range(self._shape[0])
             for number, (metric, higher) in enumerate(METRICS.items())
             for probe in ["all" if self._noise.correlated else metric]
             if wanted is None or (f"node-{node}", probe) in wanted
-            for card in range(CARDS)
+            for card in range(self._shape[1])
         ]
 
 
@@ -106,12 +106,12 @@ class Counts:
     repeated: float = 0
 
 
-def simulate(noise: Noise, trials: int, seed: int) -> dict[str, Counts]:
+def simulate(noise: Noise, trials: int, seed: int, shape: tuple[int, int] = (8, 8)) -> dict[str, Counts]:
     """A healthy run counts if it fails at all; a slow GPU, only if it is named."""
     random, settings = np.random.default_rng(seed), JobSettings()
     counts = {case: Counts() for case in CASES}
     for _ in range(trials):
-        fleet = Fleet(noise, random)
+        fleet = Fleet(noise, random, shape)
         earlier = [fleet.run() for _ in range(ACCEPTED_RUNS)]
         accepted = map(grouped, earlier)
         entries = [baseline.entry(runs[0].key, [each.members for each in runs]) for runs in zip(*accepted, strict=True)]
@@ -148,12 +148,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--nodes", type=int, default=8)
+    parser.add_argument("--cards", type=int, default=8, help="on each node")
     parser.add_argument("--noise", action="append", choices=NOISES)
     options = parser.parse_args()
+    shape = options.nodes, options.cards
     print("| Noise | Fleet | Gate fails | Peers alone | Two runs compared | Fixed 5% rule | Probes repeated |")
     print("|---|---|---:|---:|---:|---:|---:|")
     for name in options.noise or NOISES:
-        for case, count in simulate(NOISES[name], options.trials, options.seed).items():
+        for case, count in simulate(NOISES[name], options.trials, options.seed, shape).items():
             shares = [f"{each / options.trials:.1%}" for each in (count.gate, count.peers, count.compare, count.fixed)]
             print(f"| {name} | {case} | {' | '.join(shares)} | {count.repeated / options.trials:.0%} |", flush=True)
 

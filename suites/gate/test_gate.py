@@ -63,6 +63,8 @@ def test_no_gpu_is_slower_than_its_peers(performance: Performance, plan: Plan) -
         note(f"Too few peers to judge {unjudged} of {count(len(series), 'metric')}: it takes {LEAST_PEERS} alike.")
     if not comparisons:
         raise NotApplicable(f"too few peers: nothing was measured on {LEAST_PEERS} identical GPUs")
+    if faster := [wording.sentence(c, each) for c in comparisons for each in c.changes if each.kind == "improvement"]:
+        warn(f"most GPUs may be slow, since some are much faster: {some(faster, 2)}")
     require_no_regression(comparisons)
 
 

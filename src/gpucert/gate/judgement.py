@@ -38,7 +38,7 @@ def of_peers(series: Series) -> Reference | None:
     if len({each.gpu_uuid or each.node for each in series.members}) < LEAST_PEERS:
         return None
     scores, guess = series.scores(), noise.expected(series)
-    middle = statistics.median(each[0] for each in scores)
+    middle = statistics.median_high(each[0] for each in scores)  # of two nodes, the faster sets the pace
     total, freedom = noise.spread([each[0] - middle for each in scores], guess)
     found = Noise(total, noise.between_runs(scores, guess), freedom)
     return Reference("peers", middle, found, noise.MEDIAN_VARIANCE * total**2 / len(scores))

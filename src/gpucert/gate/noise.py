@@ -55,7 +55,7 @@ def expected(series: Series) -> float:
 
 def spread(deviations: Sequence[float], guess: float) -> tuple[float, int]:
     """A standard deviation and its degrees of freedom. Outliers are left out, and the guess steadies a small sample."""
-    bound = _OUTLIER * max(guess, _MAD_TO_SIGMA * statistics.median(map(abs, deviations)))
+    bound = _OUTLIER * max(guess, _MAD_TO_SIGMA * statistics.median_low(map(abs, deviations)))
     kept = [each for each in deviations if abs(each) <= bound]
     freedom = PRIOR_WEIGHT + len(kept) - 1
     return math.sqrt((PRIOR_WEIGHT * guess**2 + sum(each**2 for each in kept)) / freedom), freedom

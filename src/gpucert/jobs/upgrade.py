@@ -1,5 +1,6 @@
 """`gpucert compare`: what differs between two finished runs."""
 
+import math
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -165,10 +166,12 @@ def _reference(before: Series, after: Series) -> Reference:
     typical = statistics.median(scores.values())
     own = [scores.get(name, typical) for name in identities(after.members)]
     steps = [after.score(settled(each)) - due for each, due in zip(after.members, own, strict=True)]
-    middle = statistics.median(steps)
+    middle = statistics.median_high(steps)  # so that half of the GPUs slowing is not taken for noise
     # Two figures cannot tell which of them is the odd one, so they say nothing about the noise.
     deviations = [each - middle for each in steps] if len(steps) > 2 else [0.0]
-    total, freedom = noise.spread(deviations, noise.expected(after))
+    peers = judgement.of_peers(before)
+    of_one_run = max(noise.expected(after), peers.noise.total if peers else 0)
+    total, freedom = noise.spread(deviations, math.sqrt(2) * of_one_run)
     return Reference("before", typical, noise.Noise(total, None, freedom), 0, own)
 
 

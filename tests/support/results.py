@@ -1,0 +1,130 @@
+"""Results made up in memory, for what reads them. Their verdicts, causes and comparisons come from the real code."""
+
+import random
+from datetime import UTC, datetime, timedelta
+
+from gpucert.config import Config
+from gpucert.diagnosis.causes import causes
+from gpucert.gate import rounds
+from gpucert.jobs import max_age, waivers
+from gpucert.jobs.history import Past
+from gpucert.outcomes import Finding
+from gpucert.plugin.conclusion import coverage_of
+from gpucert.report import folder, verdict
+from gpucert.results import CheckResult, Gpu, GpuOutcome, Measurement, NodeResult, RunResult, Suspicion
+
+MODEL = "NVIDIA A100-SXM4-40GB"
+CHECKS = ("driver.ecc", "cuda.vectoradd", "rapids.sums")
+METRIC = "rapids.throughput"
+FIRST_DAY = datetime(2026, 3, 1, 2, tzinfo=UTC)
+BROKEN = Finding("hardware", "A GPU is broken", "On {node}: nvidia-smi -q")
+
+
+class Fleet:
+    """Change its fields between runs. A GPU is named as in `GPU-n1-0`: the first card of the node n1."""
+
+    def __init__(self, nodes=2, cards=4, *, noise=0.005, seed=0):
+        names = [f"n{number}" for number in range(1, nodes + 1)] if isinstance(nodes, int) else nodes
+        self.cards = {name: [f"GPU-{name}-{card}" for card in range(cards)] for name in names}
+        self.facts = {"driver": "570.148.08", "kernel": "6.8.0", "kubelet": "v1.34.3", "machine": "one"}
+        self.checks, self.metrics, self.settings = CHECKS, {METRIC: "rows/s"}, {"sharing": "none"}
+        self.speeds, self.busy = {}, set()
+        self.faults = {}
+        """What a check says of a GPU, by both."""
+        self.noise, self._random = noise, random.Random(seed)
+
+    def slow_down(self, factor):
+        self.speeds = {uuid: factor for own in self.cards.values() for uuid in own}
+
+    def measure(self, nodes=None):
+        found = []
+        for node in self.cards if nodes is None else nodes:
+            for uuid in (each for each in self.cards[node] if each not in self.busy):
+                for metric, unit in self.metrics.items():
+                    speed = self.speeds.get(uuid, 1) * self._random.gauss(1, self.noise)
+                    figure = 100 / speed if unit == "ms" else 100 * speed
+                    found.append(
+                        Measurement(
+                            metric=metric,
+                            node=node,
+                            gpu_uuid=uuid,
+                            gpu_model=MODEL,
+                            unit=unit,
+                            higher_is_better=unit != "ms",
+                            samples=[round(figure * self._random.gauss(1, 0.003), 3) for _ in range(5)],
+                            settings=self.settings,
+                            probe="rapids",
+                        )
+                    )
+        return found
+
+    def again(self, wanted, _attempt):
+        return self.measure([node for node, _ in wanted])
+
+    def gate(self, baseline=None, again=None, **config):
+        return rounds.gate(self.measure(), baseline, Config.model_validate(config), again or self.again)
+
+    def run(self, day=0, *, config=None, past=None, withdrawn=(), **fields):
+        config, started = Config.model_validate(config or {}), FIRST_DAY + timedelta(days=day)
+        nodes = [self._node(name) for name in self.cards]
+        checks = [self._check(check, node) for node in self.cards for check in self.checks]
+        waived = waivers.Waivers(config, started.date())
+        suspicions = [each for check in checks for each in waived.apply(check, _suspicions(check))]
+        busy = []
+        if config.expect.max_age:
+            age = max_age.MaxAge(past or Past(), config.expect.max_age, started.timestamp())
+            busy = age.apply(nodes, checks, withdrawn)
+        coverage = coverage_of(nodes, checks, busy, config.expect.min_coverage, probed=True)
+        decision, notes = verdict.decide(checks, coverage, [])
+        notes += verdict.of_max_age(checks, busy) + list(map(verdict.of_waiver, waived.uses()))
+        measurements = self.measure()
+        usual = {
+            "run_id": f"{started:%Y%m%d-%H%M%S}-abcdef",
+            "gpucert_version": "0.1.0",
+            "started": started,
+            "seconds": 60,
+            "server": "https://cluster.example.com",
+            "kubernetes_version": "v1.34.3",
+            "profile": "nightly",
+            "verdict": decision,
+            "simulated": False,
+            "notes": [verdict.SIMULATED] * fields.get("simulated", False) + notes,
+            "coverage": coverage,
+            "causes": causes(suspicions),
+            "nodes": nodes,
+            "checks": checks,
+            "comparisons": rounds.gate(measurements, None, config, self.again).comparisons,
+            "measurements": measurements,
+            "waivers": waived.uses(),
+            "busy": busy,
+        }
+        return RunResult(**usual | fields)
+
+    def _node(self, name):
+        free = [each for each in self.cards[name] if each not in self.busy]
+        gpus = [Gpu(uuid=each, model=MODEL, driver=self.facts["driver"], tested=True) for each in free]
+        return NodeResult(name=name, gpus_found=len(self.cards[name]), gpus=gpus, holders=[], **self.facts)
+
+    def _check(self, check, node):
+        result = CheckResult(id=check, node=node, outcome="passed", requirement="Every GPU must work.")
+        if self.busy.intersection(self.cards[node]):
+            result.outcome, result.message, result.unavailable = "untested", "held by default/tenant", True
+        for uuid in (each for each in self.cards[node] if each not in self.busy):
+            said = self.faults.get((check, uuid))
+            result.gpus[uuid] = GpuOutcome(outcome="failed" if said else "passed", message=said or "")
+            if said:
+                result.outcome, result.layer, result.unavailable = "failed", "hardware", False
+                result.message, result.logs = f"{uuid}: {said}", {"the log": said}
+        return result
+
+
+def _suspicions(check):
+    failed = {uuid: each.message for uuid, each in check.gpus.items() if each.outcome == "failed"}
+    return [Suspicion(finding=BROKEN, evidence=said, node=check.node, gpu=uuid) for uuid, said in failed.items()]
+
+
+def written(report_dir, result):
+    """The folder of a run, with all of its files."""
+    with folder.reserved(report_dir, result.run_id) as run_folder:
+        folder.write(run_folder, result)
+    return run_folder
