@@ -11,8 +11,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
-packages = Path(sysconfig.get_path("purelib"))
-server = packages / "pytriton/tritonserver"
+server = Path(sysconfig.get_path("purelib"), "pytriton/tritonserver")
 flags = [each for each in sys.argv[1:] if each != "--on-cpu"]
 model = Path(flags[0].removeprefix("--model-repository="), "densenet_onnx")
 
@@ -20,11 +19,11 @@ config = (model / "config.pbtxt").read_text().replace('platform: "onnxruntime_on
 (model / "config.pbtxt").write_text(re.sub(" kind: KIND_GPU", "", config) if "--on-cpu" in sys.argv else config)
 shutil.copy(Path(__file__).with_name("model.py"), model / "1")
 
+# The backend's embedded Python takes its packages from the first python3 on PATH. With a numpy 2 from anywhere else,
+# it answers with empty tensors.
 os.environ.update(
     LD_LIBRARY_PATH=sysconfig.get_config_var("LIBDIR"),
-    PYTHONHOME=sys.base_prefix,
-    MODEL_PACKAGES=str(packages),
-    PATH=os.environ["PATH"] + os.pathsep + os.defpath,
+    PATH=os.pathsep.join([sysconfig.get_path("scripts"), os.defpath]),
 )
 backends = [f"--backend-directory={server / 'backends'}", "--backend-config=python,shm-default-byte-size=4194304"]
 os.execv(server / "bin/tritonserver", ["tritonserver", *flags, *backends])

@@ -1,13 +1,9 @@
 """A model for Triton's Python backend that runs the model.onnx beside it."""
 
-import os
-import sys
 from pathlib import Path
 
-import triton_python_backend_utils as backend
-
-sys.path.insert(0, os.environ["MODEL_PACKAGES"])  # the backend ignores PYTHONPATH
 import onnxruntime
+import triton_python_backend_utils as backend
 
 
 class TritonPythonModel:
