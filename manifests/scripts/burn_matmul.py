@@ -50,7 +50,8 @@ def main(seconds: str, samples: str, measured: str, stop: str) -> None:
     deadline = time.monotonic() + LINGER_SECONDS
     while not Path(stop).exists() and time.monotonic() < deadline:
         burner.burn(0)
-    print(json.dumps({"version": cupy.__version__, "wrong": burner.wrong, "tflops": rates}))
+    bus_id = cupy.cuda.Device().pci_bus_id
+    print(json.dumps({"version": cupy.__version__, "bus_id": bus_id, "wrong": burner.wrong, "tflops": rates}))
 
 
 if __name__ == "__main__":

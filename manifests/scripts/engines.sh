@@ -6,14 +6,16 @@ prepare() {
 }
 
 # build PRECISION FLAG...: set $engine for $device, and build it unless an earlier device of its kind did.
+# A run needs $shapes too, or trtexec may choose a batch of 1.
 # The graph's own types decide the precision, since TensorRT 11 has no --fp16.
 build() {
     folder=$SCRATCH/$1 title="build $1 $device"
     engine=$folder/$(kind_of "$device").engine
-    [ ! -e "$engine" ] || return 0
+    shapes=--shapes=data_0:${BATCH}x3x224x224
     # The model zoo's graph has a fixed shape, and trtexec refuses to be told one for it.
-    [ "${MODEL_FORMAT:-} $1" = 'onnx fp32' ] || set -- "$@" "--shapes=data_0:${BATCH}x3x224x224"
+    [ "${MODEL_FORMAT:-} $1" != 'onnx fp32' ] || shapes=''
+    [ ! -e "$engine" ] || return 0
     shift
     record "$title" within "$SETUP_SECONDS" "$TRTEXEC" --onnx="$folder/model.onnx" --saveEngine="$engine" \
-        --stronglyTyped --noTF32 --skipInference "$@" || { rm -f "$engine"; return 1; }
+        --stronglyTyped --noTF32 --skipInference $shapes "$@" || { rm -f "$engine"; return 1; }
 }

@@ -9,7 +9,7 @@ for device in $chosen; do
     # CPU sampling would need privileges. TensorRT 11 runs CUDA graphs, which hide their kernels unless traced by node.
     record "trace $device" within "$STEP_SECONDS" nsys profile --trace=cuda --sample=none --cpuctxsw=none \
         --cuda-graph-trace=node --output="$SCRATCH/$device" \
-        "$TRTEXEC" --loadEngine="$engine" --loadInputs="data_0:$folder/input.bin" \
+        "$TRTEXEC" --loadEngine="$engine" $shapes --loadInputs="data_0:$folder/input.bin" \
         --exportOutput="$folder/$device.output" --warmUp=0 --duration=0 --iterations=20 || continue
     record "stats $device" within "$STEP_SECONDS" nsys stats \
         --report=cuda_api_sum,cuda_gpu_kern_sum,cuda_gpu_mem_time_sum "$SCRATCH/$device.nsys-rep"

@@ -7,7 +7,7 @@ for device in $chosen; do
     for precision in fp32 fp16; do
         build "$precision" || break
         output=$folder/$device.output times=$folder/$device.times
-        record "run $precision $device" within "$STEP_SECONDS" "$TRTEXEC" --loadEngine="$engine" \
+        record "run $precision $device" within "$STEP_SECONDS" "$TRTEXEC" --loadEngine="$engine" $shapes \
             --loadInputs="data_0:$folder/input.bin" --exportOutput="$output" --exportTimes="$times" \
             --useCudaGraph --useSpinWait --noDataTransfers --warmUp=1000 --duration="$SAMPLES" \
             --iterations="$((SAMPLES * 10))" --avgRuns=1000 || break

@@ -11,7 +11,7 @@ suite = Suite("rapids", order=100, profiles=("acceptance", "nightly", "benchmark
 def test_cudf_runs_on_the_allocated_gpu(cudf_run: Sums) -> None:
     """cuDF must finish its work, with its data in the memory of the GPU that the pod was given."""
     assert cudf_run.in_device_memory, "cuDF kept its data in host memory"
-    assert cudf_run.bus_id == cudf_run.allocated_bus_id, f"cuDF ran on the GPU at {cudf_run.bus_id}"
+    assert cudf_run.card.is_at(cudf_run.bus_id), f"cuDF ran on the GPU at {cudf_run.bus_id}"
 
 
 @suite.check("sums", findings.WRONG_NUMBERS)

@@ -22,6 +22,7 @@ class Card:
     model: str
     device: str
     """The card itself, or the MIG device of it that was used."""
+    bus_id: str | None
     image: Choice
     commands: Mapping[str, Command]
     """Of the whole pod. One that is about a device has the device at the end of its name."""
@@ -35,6 +36,10 @@ class Card:
     def is_named(self, uuid: str) -> bool:
         """CUDA writes GPU- before a MIG device's UUID too."""
         return uuid[4:] in (self.uuid[4:], self.device[4:])
+
+    def is_at(self, bus_id: str) -> bool:
+        """nvidia-smi writes the PCI domain with eight digits, and CUDA with four. It may also have no address."""
+        return self.bus_id is None or self.bus_id[-12:].upper() == bus_id[-12:].upper()
 
     def find(self, name: str) -> Command | None:
         return self.commands.get(f"{name} {self.device}") or self.commands.get(name)

@@ -60,6 +60,10 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
+def _batch(flags: dict[str, str]) -> int:
+    return int(flags.get("shapes", ":1").partition(":")[2].partition("x")[0])
+
+
 def _build(flags: dict[str, str], device: gpu.Gpu, major: str) -> dict[str, Any]:
     typed, network = major == "11" or "stronglyTyped" in flags, Network.load(Path(flags["onnx"]))
     if typed and "fp16" in flags:
@@ -72,7 +76,7 @@ def _build(flags: dict[str, str], device: gpu.Gpu, major: str) -> dict[str, Any]
         "network": asdict(network),
         "model": device.model,
         "precision": network.precision if typed else "fp16" if "fp16" in flags else "fp32",
-        "batch": int(flags.get("shapes", ":1").partition(":")[2].partition("x")[0]),
+        "batch": _batch(flags),
     }
     log(f"Created engine with size: {network.size / 2**20:g} MiB")
     if path := flags.get("saveEngine"):
@@ -91,6 +95,8 @@ def _load(flags: dict[str, str], device: gpu.Gpu) -> dict[str, Any]:
 
 def _infer(flags: dict[str, str], device: gpu.Gpu, engine: dict[str, Any]) -> None:
     batch, given = engine["batch"], flags.get("loadInputs", "").removeprefix("data_0:")
+    if _batch(flags) != batch:
+        raise ValueError("Error[3]: IExecutionContext::setInputShape: the dimensions do not satisfy any profile")
     tensor = Path(given).read_bytes() if given else bytes(batch * PICTURE_BYTES)
     if len(tensor) != batch * PICTURE_BYTES:
         raise ValueError(f"Unexpected file size for input file: {given}.")
