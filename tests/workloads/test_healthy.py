@@ -4,6 +4,7 @@ import statistics
 
 import pytest
 
+from gpucert.config import Config
 from gpucert.kube import objects
 from support.cluster import eventually, sandbox, tenant
 
@@ -29,6 +30,9 @@ NODES = [
     {"name": "busy", "gpus": 2},
     {"name": "shared", "gpus": 1, "sharing": {"replicas": 4}},
     {"name": "full", "gpus": 1, "disk_pressure": True},
+    {"name": "tight", "gpus": 1, "disk_free_gib": 170},
+    {"name": "stocked", "gpus": 1, "disk_free_gib": 170},
+    {"name": "far", "copies": 3, "gpus": 1, "pull_seconds": 1},
 ]
 TOLERANT = {"tolerations": [{"key": "node.kubernetes.io/disk-pressure", "operator": "Exists"}]}
 
@@ -58,7 +62,8 @@ def cluster(tmp_path_factory):
 @pytest.fixture(scope="module")
 def nightly(cluster):
     llm = {"model": "smollm2:135m", "prompt": "-x $(touch no) `exit` 'capital' of \"France\"?"}
-    return cluster.run("--profile", "nightly", "-m", ALL, *only("plain", "sliced", "mixed"), config={"llm": llm})
+    config = {"llm": llm, "triton": {"batch": 2}, "gate": {"peers": False}}
+    return cluster.run("--profile", "nightly", "-m", ALL, *only("plain", "sliced", "mixed"), config=config)
 
 
 def test_nightly_passes_and_leaves_nothing(cluster, nightly):
@@ -119,7 +124,7 @@ def test_tensorrt_11_at_batch_1_and_ollama_before_0_12_4_with_no_model(cluster):
     images = {"tensorrt": "nvcr.io/nvidia/tensorrt:26.06-py3", "ollama": "ollama/ollama:0.9.5"}
     run = cluster.run("-m", "tensorrt or llm", *only("sliced"), config={"images": images, "tensorrt": {"batch": 1}})
     assert run.code == 0, run
-    assert run.having("not_applicable") == {"llm.in_vram", "llm.reply"}
+    assert run.having("not_applicable", "sliced") == {"llm.in_vram", "llm.reply"}
     (fp32,), (fp16,) = (measured(run, "sliced", f"tensorrt.{each}.throughput") for each in ("fp32", "fp16"))
     assert (fp16["settings"]["tool_major"], fp16["settings"]["batch"]) == ("11", "1")
     assert (median(fp32), median(fp16)) == pytest.approx((211, 275), rel=0.04)
@@ -147,17 +152,36 @@ def test_every_slot_of_a_shared_gpu_is_held_and_a_latecomer_ends_the_work(cluste
 
 
 def test_tenants_and_a_full_disk_leave_checks_untested(cluster):
+    images = [{"names": [Config().image("rapids")], "sizeBytes": 1}]
+    cluster.api.patch("/api/v1/nodes/stocked/status", {"status": {"images": images}})
     with cluster.having(tenant("a", "busy"), tenant("b", "shared")):
         eventually(lambda: [x["status"]["phase"] for x in cluster.list(objects.PODS, "default")] == ["Running"] * 2)
-        run = cluster.run("--profile", "nightly", "-m", "rapids", *only("busy", "shared", "full"), config=TOLERANT)
+        nodes = only("busy", "shared", "full", "tight", "stocked")
+        run = cluster.run("--profile", "nightly", "-m", "rapids", *nodes, config=TOLERANT)
         sample = cluster.run("-m", "rapids", *only("busy"))
     assert run.code == 5, run
-    for node, words in (("busy", "held by default/a"), ("shared", "shares no GPU"), ("full", "disk pressure")):
+    reasons = {"busy": "held by default/a", "shared": "shares no GPU", "full": "disk pressure", "tight": "has 16 GiB"}
+    for node, words in reasons.items():
         check = run.check("rapids.sums", node)
-        assert (check["outcome"], check["unavailable"]) == ("untested", node != "full")
+        assert (check["outcome"], check["unavailable"]) == ("untested", node in ("busy", "shared"))
         assert words in check["message"]
-    assert [(each["node"], each["context"]["tenants"]) for each in run.result["measurements"]] == [("busy", "1")]
+    tenants = {each["node"]: each["context"]["tenants"] for each in run.result["measurements"]}
+    assert tenants == {"busy": "1", "stocked": "0"}
     assert sample.check("rapids.sums")["outcome"] == "passed"
+
+
+def test_only_a_few_nodes_pull_at_once(cluster):
+    config = {"limits": {"pulls": 2}, "min_disk_gib": 0}
+    running = cluster.start("--profile", "nightly", "-m", "rapids", *only("far-1", "far-2", "far-3"), config=config)
+    pulling = []
+
+    def ended():
+        pulling.append(sum("rapids" in each["spec"]["containers"][0]["image"] for each in cluster.probes("Pending")))
+        return running.process.poll() is not None
+
+    eventually(ended)
+    assert running.end().code == 0
+    assert 1 <= max(pulling) <= 2
 
 
 def test_limits_are_kept_and_only_the_diagnostic_gets_root(cluster):

@@ -1,12 +1,14 @@
 """The parsers of the workloads' tools, on real captures."""
 
 import random
+import shutil
+import subprocess
 from dataclasses import asdict
 
 import pytest
 from pydantic import BaseModel
 
-from gpucert.parsers import Unreadable, dcgmi_diag, nccl, nsys, ollama, pod_json, triton_metrics, trtexec
+from gpucert.parsers import Unreadable, dcgmi_diag, df, nccl, nsys, ollama, pod_json, triton_metrics, trtexec
 from support import captures
 
 
@@ -128,6 +130,15 @@ def test_dcgmi_diag(text, expected):
         "error_ids": [complaint.error_id for each in result.tests for complaint in each.complaints],
     } == expected
     assert [each.name for each in result.tests if each.only_persistence_mode] == ["software"]
+
+
+def test_df_of_this_machine():
+    text = subprocess.run(["df", "-Pk", "/"], capture_output=True, text=True, check=True).stdout
+    found, due = df.parse(text), shutil.disk_usage("/")
+    assert found.size_bytes == pytest.approx(due.total, abs=1024)
+    assert found.available_bytes == pytest.approx(due.free, abs=due.total / 100)
+    with pytest.raises(Unreadable, match="Filesystem"):
+        df.parse(text.partition("\n")[0])
 
 
 CUT_BEFORE = [

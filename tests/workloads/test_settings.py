@@ -45,11 +45,9 @@ def test_the_known_repository_needs_no_checksum():
     assert model.checksum.startswith("c894c6d9")
 
 
-def node(compute="", disk="1Ti"):
+def node(compute=""):
     labels = {f"nvidia.com/gpu.compute.{k}": v for k, v in zip(("major", "minor"), compute.split("."), strict=False)}
-    return parse_node(
-        {"metadata": {"name": "n", "labels": labels}, "status": {"allocatable": {"ephemeral-storage": disk}}}
-    )
+    return parse_node({"metadata": {"name": "n", "labels": labels}})
 
 
 @pytest.mark.parametrize(
@@ -79,9 +77,3 @@ def test_where_none_suits_the_key_is_named_and_then_obeyed(cuda, model):
 def test_every_image_can_be_chosen():
     keys = {each.key for choices in images.CHOICES.values() for each in choices}
     assert keys == set(config.workloads.WorkloadImages.model_fields)
-
-
-def test_a_small_disk_gets_no_image():
-    images.require_disk(node(disk="45Gi"), config.Config())
-    with pytest.raises(Untested, match=r"18 GiB .* min_disk_gib is 40"):
-        images.require_disk(node(disk="18Gi"), config.Config())

@@ -118,8 +118,8 @@ class WorkloadSettings(Section):
     tensorrt: TensorRt = TensorRt()
     llm: Llm = Llm()
     hardware: Hardware = Hardware()
-    min_disk_gib: float = Field(default=40, ge=0)
-    """A node with less allocatable ephemeral storage gets no large image."""
+    min_disk_gib: float = Field(default=25, ge=0)
+    """A node with less disk to spare, before the kubelet would evict pods, gets no large image. 0 does not look."""
 
     @model_validator(mode="after")
     def _claim_has_a_home(self) -> "WorkloadSettings":

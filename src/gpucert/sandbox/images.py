@@ -43,6 +43,7 @@ class Images:
             if path := shutil.which(name, path=os.defpath):
                 (self.root / "bin" / name).symlink_to(path)
         tools.install("nvidia-smi.sh", self.root / "driver/nvidia-smi")
+        tools.install("df.sh", self.root / "bin/df")
         tools.install("vectoradd.sh", self.root / "cuda-samples/sample")
         (self.root / "cache").mkdir()
         (self.root / "lib").mkdir()

@@ -49,6 +49,7 @@ def describe(machine: Machine, folder: Path) -> None:
         SMI_EXIT=exit_code,
         CUDA_ERROR=cuda_error,
         FLOOD_MB=machine.log_flood_mb,
+        DISK_FREE_GIB=machine.disk_free_gib,
         KERNEL_SECONDS=f"{machine.kernel_seconds:g}",
     )
     for device in machine.devices():

@@ -53,6 +53,8 @@ class WorkloadMachine(Strict):
     interconnect: Literal["right", "corrupts"] = "right"
     dcgm_needs_root: bool = False
     tool_output: Literal["whole", "cut"] = "whole"
+    disk_free_gib: int = Field(default=800, ge=0, le=1024)
+    """Of 1 TiB."""
     missing_images: list[str] = []
     """Parts of the names of images that the node's registry lacks."""
     real_programs: dict[str, str] = {}

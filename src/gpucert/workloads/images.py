@@ -71,14 +71,3 @@ def choose(tool: str, config: Config, node: GpuNode, cuda_version: str | None, m
             return Choice(each.key, users_own=each.key in config.images.model_fields_set)
     what = " and ".join(sorted(set(models)))
     raise Untested(f"no default image suits {what} with a driver for CUDA {cuda_version}; set images.{tool}")
-
-
-def require_disk(node: GpuNode, config: Config) -> None:
-    """A pull that fills the disk makes the kubelet evict tenants."""
-    if node.disk_pressure:
-        raise Untested("the node is under disk pressure, so no large image is pulled onto it")
-    if node.disk_bytes is not None and node.disk_bytes < config.min_disk_gib * 2**30:
-        raise Untested(
-            f"the node has {node.disk_bytes / 2**30:.0f} GiB of ephemeral storage, too little for a large image; "
-            f"min_disk_gib is {config.min_disk_gib:g}"
-        )

@@ -1,0 +1,5 @@
+# Asks, from the small image, how much room the node has for a large one.
+spec:
+  containers:
+    - name: probe
+      command: [/bin/sh, /gpucert/disk.sh]
