@@ -6,6 +6,7 @@ import runpy
 
 import numpy
 import onnx
+import onnxruntime
 import pytest
 
 from gpucert.manifests.scripts import densenet as script
@@ -33,6 +34,27 @@ def test_the_graph_is_valid_with_strict_types(tmp_path, precision, code):
     model = onnx.load(tmp_path / "model.onnx")
     onnx.checker.check_model(model, full_check=True)
     assert sum(each.op_type in ("Conv", "Gemm") for each in model.graph.node) == 121
+
+
+def test_the_tolerances_leave_room_for_half_precision_and_none_for_a_lost_input(tmp_path):
+    """ONNX Runtime computes an FP16 graph in FP32, so every result is rounded here, as a GPU would store it."""
+    (tmp_path / "model.onnx").write_bytes((densenet.FILES / "fp32.onnx").read_bytes())
+    (tmp_path / "weights.bin").write_bytes(b"".join(script.seeded_weights("f")))
+    model = onnx.load(tmp_path / "model.onnx")
+    nodes = list(model.graph.node)
+    del model.graph.node[:]
+    for node in nodes:
+        name, node.output[0] = node.output[0], f"{node.output[0]}.exact"
+        down = onnx.helper.make_node("Cast", node.output, [f"{name}.half"], to=onnx.TensorProto.FLOAT16)
+        model.graph.node.extend([node, down, onnx.helper.make_node("Cast", down.output, [name], to=1)])
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    picture = numpy.frombuffer(script.normalised(script.seeded_picture(), script.IMAGENET), "<f4").reshape(3, 224, 224)
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    ((rounded, blank),) = session.run(None, {"data_0": numpy.stack([picture, 0 * picture])})
+    off = abs(rounded - densenet.reference()).max() / max(map(abs, densenet.reference()))
+    assert 1e-5 < off < densenet.TOLERANCE["tf32"] / 10
+    assert "differs from the CPU's" in Answer(blank, blank, "fp16", None).mistake
 
 
 def off_by(amount):

@@ -1,5 +1,7 @@
 """Each fault of the workloads, on a node of its own."""
 
+import functools
+
 import pytest
 
 from gpucert.sandbox.faults import workloads
@@ -7,20 +9,27 @@ from support.cluster import sandbox
 
 CONFIG = {
     "llm": {"model": "smollm2:135m"},
-    "triton": {"batch": 2},
+    "triton": {"batch": 1},
     "tensorrt": {"batch": 2},
     "hardware": {"burn_in": 5},
+    "gate": {"peers": False},
 }
+ALL = "rapids or triton or tensorrt or profiling or llm or hardware"
+DENSENET = "triton or tensorrt or profiling"
 EXPECTED = {
     "cpu-fallback": ("rapids.on_gpu triton.on_gpu llm.on_gpu", "workload", "does not run on the GPU"),
-    "wrong-gpu": ("rapids.on_gpu triton.on_gpu tensorrt.on_gpu llm.on_gpu", "workload", "does not run on the GPU"),
+    "wrong-gpu": (
+        "rapids.on_gpu triton.on_gpu tensorrt.on_gpu profiling.trace llm.on_gpu hardware.burn_in",
+        "workload",
+        "does not run on the GPU",
+    ),
     "wrong-under-load": (
         "rapids.sums triton.output tensorrt.output profiling.output llm.reply hardware.nccl hardware.burn_in",
         "hardware",
         "wrong results",
     ),
     "out-of-memory": (
-        "rapids.on_gpu triton.serves tensorrt.on_gpu profiling.trace llm.in_vram hardware.nccl hardware.burn_in",
+        "rapids.on_gpu triton.serves tensorrt.on_gpu profiling.trace llm.in_vram hardware.burn_in",
         "workload",
         "out of GPU memory",
     ),
@@ -33,12 +42,21 @@ EXPECTED = {
     "empty-trace": ("profiling.trace", "workload", "cannot trace"),
     "corrupt-interconnect": ("hardware.nccl", "hardware", "cannot exchange data"),
 }
-TWO_CARDS = ("wrong-gpu", "wrong-under-load", "out-of-memory", "corrupt-interconnect")
+TWO_CARDS = ("wrong-gpu", "wrong-under-load", "corrupt-interconnect")
 ODD = [
-    {"name": "warns", "states": {0: {"fp16_speed": 0.2}}, "tracing": "no-kernel-data", "dcgm_needs_root": True},
+    {"name": "warns", "states": {0: {"fp16_speed": 0.2}}, "tracing": "no-kernel-data"},
+    {"name": "needs-root", "dcgm_needs_root": True},
     {"name": "skips", "states": {0: {"diagnostic": "skip"}}},
-    {"name": "cut", "gpus": 2, "tool_output": "cut"},
+    {"name": "cut", "tool_output": "cut"},
+    {"name": "cut-pair", "gpus": 2, "tool_output": "cut"},
+    {"name": "cannot-add", "states": {0: {"kernels": "wrong"}}},
 ]
+RUNS = {
+    ALL: "cpu-fallback wrong-gpu wrong-under-load out-of-memory cannot-add",
+    DENSENET: "triton-image-missing engine-build-fails triton-loses-count empty-trace warns cut",
+    "hardware": "overheats-under-load ecc-under-load diag-fails corrupt-interconnect needs-root skips cut-pair",
+}
+"""The nodes that each choice of suites runs on."""
 
 
 @pytest.fixture(scope="module")
@@ -50,63 +68,89 @@ def cluster(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def run(cluster):
-    nodes = [word for name in (*EXPECTED, *(each["name"] for each in ODD)) for word in ("--node", name)]
-    suites = "cuda or rapids or triton or tensorrt or profiling or llm or hardware"
-    return cluster.run("--profile", "nightly", "-m", suites, *nodes, config=CONFIG)
+def run_with(cluster):
+    """The run that a node is part of."""
+
+    @functools.cache
+    def run(suites):
+        nodes = [word for name in RUNS[suites].split() for word in ("--node", name)]
+        return cluster.run("--profile", "nightly", "-m", suites, *nodes, config=CONFIG)
+
+    return lambda node: run(next(suites for suites, nodes in RUNS.items() if node in nodes.split()))
 
 
 @pytest.mark.parametrize("fault", EXPECTED)
-def test_fault_is_caught_and_named(run, fault):
-    checks, layer, words = EXPECTED[fault]
+def test_fault_is_caught_and_named(run_with, fault):
+    (checks, layer, words), run = EXPECTED[fault], run_with(fault)
     assert run.having("failed", fault) == set(checks.split())
     assert run.having("error", fault) == set()
     assert any(each["layer"] == layer and words in each["summary"] for each in run.causes(fault)), run.causes(fault)
 
 
-def test_every_check_of_the_workloads_has_a_fault(run):
+def test_every_check_of_the_workloads_has_a_fault(run_with):
     assert {*EXPECTED, "hang-under-load"} == workloads.FAULTS.keys()
-    others = {"cuda.vectoradd", "tensorrt.speedup", "profiling.kernels"}
-    assert run.having("failed") == {each["id"] for each in run.result["checks"]} - others
+    checks = {each["id"] for each in run_with("wrong-gpu").result["checks"] if each["node"] == "wrong-gpu"}
+    failing = {check for each, _, _ in EXPECTED.values() for check in each.split()}
+    assert checks - failing == {"tensorrt.speedup", "profiling.kernels"}
 
 
-def test_only_the_gpu_at_fault_is_blamed(run):
+def test_only_the_gpu_at_fault_is_blamed(run_with):
     for check in ("rapids.sums", "triton.output", "tensorrt.output", "hardware.burn_in"):
-        gpus = run.check(check, "wrong-under-load")["gpus"]
+        gpus = run_with("wrong-under-load").check(check, "wrong-under-load")["gpus"]
         assert sorted(each["outcome"] for each in gpus.values()) == ["failed", "passed"]
 
 
-def test_what_ran_on_the_cpu_is_not_measured_as_the_gpu(run):
-    suites = {each["metric"].split(".")[0] for each in run.result["measurements"] if each["node"] == "cpu-fallback"}
-    assert suites == {"tensorrt", "hardware"}
+def test_no_figure_is_filed_under_a_gpu_that_did_not_produce_it(run_with):
+    figures = [each for each in run_with("cpu-fallback").result["measurements"] if each["gpu_uuid"]]
+    assert {x["metric"].split(".")[0] for x in figures if x["node"] == "cpu-fallback"} == {"tensorrt", "hardware"}
+    assert len({each["gpu_uuid"] for each in figures if each["node"] == "wrong-gpu"}) == 1
 
 
-def test_slow_fp16_and_a_trace_without_kernels_only_warn(run):
+def test_a_node_that_fails_cuda_gets_no_large_image(cluster, run_with):
+    run = run_with("cannot-add")
+    assert {each["outcome"] for each in run.result["checks"] if each["node"] == "cannot-add"} == {"blocked"}
+    events = cluster.api.items("/api/v1/namespaces/default/events", fieldSelector="reason=Pulling")
+    (pull,) = (each["message"] for each in events if each["source"].get("host") == "cannot-add")
+    assert "vectoradd" in pull
+
+
+def test_slow_fp16_and_a_trace_without_kernels_only_warn(run_with):
+    run = run_with("warns")
     assert run.having("failed", "warns") == set()
     assert "times the speed of FP32" in run.check("tensorrt.speedup", "warns")["warnings"][0]
     assert "no kernel data" in run.check("profiling.kernels", "warns")["warnings"][0]
 
 
-@pytest.mark.parametrize(("node", "key"), [("warns", "hardware.diag_as_root"), ("skips", "hardware.diag_level")])
-def test_a_diagnostic_that_did_not_run_is_no_pass(run, node, key):
-    assert run.check("hardware.diag", node)["outcome"] == "untested"
-    assert key in run.check("hardware.diag", node)["message"]
+def test_slow_fp16_fails_a_threshold(cluster):
+    thresholds = [{"metric": "tensorrt.fp16.speedup", "min": 1}]
+    run = cluster.run("-m", "tensorrt", "--node", "warns", config={**CONFIG, "thresholds": thresholds})
+    assert (run.code, run.having("failed")) == (1, {"gate.thresholds"})
 
 
-def test_cut_output_is_an_error(run):
-    assert run.having("error", "cut") >= {"tensorrt.on_gpu", "profiling.trace", "hardware.diag", "hardware.nccl"}
-    assert run.having("failed", "cut") == set()
+@pytest.mark.parametrize(("node", "key"), [("needs-root", "hardware.diag_as_root"), ("skips", "hardware.diag_level")])
+def test_a_diagnostic_that_did_not_run_is_no_pass(run_with, node, key):
+    check = run_with(node).check("hardware.diag", node)
+    assert check["outcome"] == "untested"
+    assert key in check["message"]
+
+
+@pytest.mark.parametrize(
+    ("node", "checks"),
+    [("cut", {"tensorrt.on_gpu", "profiling.trace"}), ("cut-pair", {"hardware.diag", "hardware.nccl"})],
+)
+def test_cut_output_is_an_error(run_with, node, checks):
+    assert run_with(node).having("error", node) >= checks
+    assert run_with(node).having("failed", node) == set()
 
 
 def test_a_hang_is_named_with_its_gpu(cluster):
-    config = {"timeouts": {"kernel": 5}, "triton": {"batch": 1}}
-    run = cluster.run("-m", "triton", "--node", "hang-under-load", config=config)
+    run = cluster.run("-m", "triton", "--node", "hang-under-load", config={**CONFIG, "timeouts": {"kernel": 5}})
     (cause,) = run.causes()
     assert (run.code, cause["summary"], len(cause["gpus"])) == (1, "A workload hangs on a GPU", 1)
     assert cluster.leftovers() == []
 
 
 def test_a_language_model_that_does_not_exist_is_named(cluster):
-    run = cluster.run("-m", "llm", "--node", "corrupt-interconnect", config={"llm": {"model": "absent:1b"}})
+    run = cluster.run("-m", "llm", "--node", "skips", config={"llm": {"model": "absent:1b"}})
     assert run.having("failed") == {"llm.in_vram"}
     assert ["cannot be fetched" in each["summary"] for each in run.causes()] == [True]
