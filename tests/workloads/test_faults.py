@@ -13,6 +13,7 @@ CONFIG = {
     "tensorrt": {"batch": 2},
     "hardware": {"burn_in": 5},
     "gate": {"peers": False},
+    "min_disk_gib": 0,
 }
 ALL = "rapids or triton or tensorrt or profiling or llm or hardware"
 DENSENET = "triton or tensorrt or profiling"

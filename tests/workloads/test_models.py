@@ -20,7 +20,7 @@ from support.cluster import eventually, sandbox
 
 PUBLISHED = Model(huggingface="timm/densenet121.tv_in1k")
 PYTRITON = support.ROOT / ".venv/pytriton"
-SMALL = {"triton": {"batch": 2}, "tensorrt": {"batch": 2}}
+SMALL = {"triton": {"batch": 2}, "tensorrt": {"batch": 2}, "min_disk_gib": 0}
 CLAIM = """
 apiVersion: v1
 kind: PersistentVolume
@@ -150,14 +150,21 @@ def test_a_cat_is_no_coffee_mug(cluster):
     assert "got the class 285, not 504" in run.check("triton.output")["message"]
 
 
-@pytest.mark.parametrize(("name", "words"), [("other.safetensors", "wrong checksum"), ("absent.onnx", "404")])
-def test_a_wrong_or_missing_model_is_named(cluster, volume, url, name, words):
+def test_a_model_with_the_wrong_checksum_is_named(cluster, volume, url):
     (volume / "other.safetensors").write_text("something else")
-    run = cluster.run("-m", "triton or tensorrt", config={"model": {"url": f"{url}/{name}", "sha256": "0" * 64}})
+    model = {"url": f"{url}/other.safetensors", "sha256": "0" * 64}
+    run = cluster.run("-m", "triton or tensorrt", config={"model": model})
     assert run.having("failed") == {"triton.serves", "tensorrt.on_gpu"}
     (cause,) = run.causes()
     assert "is not the one that the config names" in cause["summary"]
-    assert words in cause["evidence"][0]
+    assert "wrong checksum" in cause["evidence"][0]
+
+
+def test_a_failed_download_says_why(monkeypatch, tmp_path, url):
+    monkeypatch.setenv("SCRATCH", str(tmp_path))
+    monkeypatch.setenv("MODEL_SECRET_URL", f"{url}/absent.onnx")
+    with pytest.raises(SystemExit, match=r"cannot get the model: .*404"):
+        script.fetch()
 
 
 @pytest.mark.parametrize("model", [{"claim": "absent"}, {"host_path": "/absent"}])
