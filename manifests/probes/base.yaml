@@ -25,6 +25,8 @@ spec:
       env:
         - {name: SCRIPTS, value: /gpucert}
         - {name: SCRATCH, value: /tmp}
+        - {name: DRIVER_ROOT, value: /usr/local/nvidia}
+        - {name: WSL_ROOT, value: /usr/lib/wsl}
         - {name: HOME, value: /tmp}
       resources:
         requests: {cpu: 100m, memory: 128Mi}

@@ -19,7 +19,9 @@ rules:
   # Discovery, and the nodes that other runs have taken.
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
-  - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceslices, resourceclaims], verbs: [list]}
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [list]}
+  - {apiGroups: [nvidia.com], resources: [clusterpolicies, gpuclusters], verbs: [list]}
   - {apiGroups: [""], resources: [limitranges], verbs: [list]}
   # What a run creates.
   - {apiGroups: [""], resources: [namespaces], verbs: [create, get, list, watch, delete]}
@@ -30,6 +32,8 @@ rules:
   - {apiGroups: [""], resources: [events], verbs: [list, watch]}
   - {apiGroups: [""], resources: [configmaps, resourcequotas], verbs: [create, get, delete, deletecollection]}
   - {apiGroups: [batch], resources: [jobs], verbs: [create, get, patch, delete, deletecollection]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [create, get, delete, deletecollection]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, watch]}
   # Only if `pull_secrets` is set:
   # - {apiGroups: [""], resources: [secrets], verbs: [create, get, deletecollection]}
 ---

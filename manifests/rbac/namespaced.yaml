@@ -26,6 +26,8 @@ rules:
   - {apiGroups: [""], resources: [limitranges], verbs: [list]}
   - {apiGroups: [""], resources: [configmaps, resourcequotas], verbs: [create, get, delete, deletecollection]}
   - {apiGroups: [batch], resources: [jobs], verbs: [create, get, patch, delete, deletecollection]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [create, get, delete, deletecollection]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, watch]}
   # Only if `pull_secrets` names another namespace, in which it also needs to get them:
   # - {apiGroups: [""], resources: [secrets], verbs: [create, get, deletecollection]}
 ---
@@ -49,9 +51,9 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
-  - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list]}
-  # Only where GPUs are shared and no GFD label says so, to read the device plugin's config:
-  # - {apiGroups: [""], resources: [configmaps], resourceNames: [nvidia-device-plugin-configs], verbs: [get]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceslices, resourceclaims], verbs: [list]}
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [list]}
+  - {apiGroups: [nvidia.com], resources: [clusterpolicies, gpuclusters], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

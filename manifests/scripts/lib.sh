@@ -1,8 +1,8 @@
 # Shared by the probe scripts. POSIX sh: the CUDA base images have dash and coreutils, and little else.
 
-# GKE mounts the driver under /usr/local/nvidia and WSL under /usr/lib/wsl; not every image searches those.
-export PATH="$PATH:/usr/local/nvidia/bin:/usr/lib/wsl/lib"
-export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}/usr/local/nvidia/lib64:/usr/lib/wsl/lib"
+# GKE mounts the driver at $DRIVER_ROOT and WSL at $WSL_ROOT; not every image searches those.
+export PATH="$PATH:${DRIVER_ROOT:-}/bin:${WSL_ROOT:-}/lib"
+export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}${DRIVER_ROOT:-}/lib64:${WSL_ROOT:-}/lib"
 
 # As PID 1, a shell with no handler would ignore SIGTERM and hold its GPUs for the whole grace period.
 trap 'exit 143' TERM

@@ -8,6 +8,12 @@ SIMULATED = "gpucert.io/simulated"
 
 CLAIMED_NODES = "gpucert.io/nodes"
 TICKET = "gpucert.io/ticket"
+UNDO = "gpucert.io/undo"
+
+DEPLOY_PLUGIN = "nvidia.com/gpu.deploy.device-plugin"
+PLUGIN_CONFIG = "nvidia.com/device-plugin.config"
+DRILLED = (DEPLOY_PLUGIN, PLUGIN_CONFIG)
+"""The only labels of a node that gpucert ever changes."""
 
 
 def of_run(run_id: str) -> dict[str, str]:

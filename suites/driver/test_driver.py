@@ -88,6 +88,8 @@ def test_pcie_link_has_its_full_width(gpu: GpuStatus) -> None:
 @suite.advice("same_version", subject="cluster")
 def test_nodes_run_the_same_driver(surveyed_fleet: Fleet) -> None:
     """All nodes should run one driver version, except during a rolling upgrade."""
-    versions = {node.name: gpu.driver for node in surveyed_fleet.nodes for gpu in node.gpus}
+    versions = {
+        node.name: gpu.driver for node in surveyed_fleet.nodes for gpu in node.gpus if gpu.uuid.startswith("GPU-")
+    }
     groups = [f"{v} on {some((n for n in versions if versions[n] == v), 4)}" for v in sorted(set(versions.values()))]
     assert len(groups) <= 1, f"driver versions differ: {'; '.join(groups)}"

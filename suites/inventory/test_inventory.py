@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 
 from gpucert.checks import Fleet, Suite
-from gpucert.diagnosis import findings
+from gpucert.diagnosis import findings, stack
 from gpucert.fixtures.survey import Survey
 from gpucert.inventory.node import GpuNode
 from gpucert.options import PROFILES
@@ -26,26 +26,26 @@ CLONED = Finding(
 )
 
 
-@suite.check("ready", findings.NODE_DOWN)
+@suite.check("ready", findings.NODE_DOWN, applies=lambda _: True)
 def test_node_is_ready(node: GpuNode) -> None:
     """A GPU node must be Ready."""
     assert node.ready, node.condition
 
 
 @suite.check("advertised", findings.NOT_ADVERTISED)
-def test_node_offers_its_gpus(ready_node: GpuNode) -> None:
+def test_node_offers_its_gpus(offering_node: GpuNode) -> None:
     """A node that has GPUs must offer some to pods."""
-    counts = ", ".join(f"{each.name} is {each.allocatable} of {each.capacity}" for each in ready_node.resources)
-    assert ready_node.advertised or "gpu.nvidia.com" in ready_node.dra_devices, counts or "it has no GPU resource"
+    if not offering_node.advertised:
+        raise stack.why_nothing_is_offered(offering_node)
 
 
 @suite.check("allocatable", findings.UNHEALTHY)
-def test_every_device_is_healthy(ready_node: GpuNode) -> None:
+def test_every_device_is_healthy(offering_node: GpuNode) -> None:
     """Allocatable must equal capacity: the difference is the devices that the plugin marked unhealthy."""
-    if not ready_node.advertised and "gpu.nvidia.com" not in ready_node.dra_devices:
-        raise Blocked(ClusterFault("no GPU resource is allocatable", findings.NOT_ADVERTISED))
-    for each in ready_node.resources:
-        if not ready_node.is_leftover(each):
+    if not offering_node.advertised:
+        raise Blocked(stack.why_nothing_is_offered(offering_node))
+    for each in offering_node.resources:
+        if not offering_node.is_leftover(each):
             assert each.allocatable == each.capacity, f"{each.allocatable} of {each.capacity} {each.name} are healthy"
 
 
@@ -90,6 +90,11 @@ def test_cluster_is_as_expected(plan: Plan, fleet: Fleet) -> None:
             wrong.append(f"expected {wanted} {what} and found {found}")
     wrong += [f"expected the feature {each}" for each in expect.features if each not in plan.cluster.features]
     if wrong:
+        mute = [node for node in plan.cluster.nodes.values() if node.nvidia and node.ready and not node.advertised]
+        if mute:  # its GPUs cannot be counted, and its features cannot be seen
+            raise ClusterFault("; ".join(wrong), stack.why_nothing_is_offered(mute[0]).finding, (mute[0].name,))
+        if any(each.sees_no_gpu_node for each in plan.cluster.policies):
+            raise ClusterFault("; ".join([*wrong, "the operator sees no GPU node"]), findings.LOST_LABELS)
         short = _short_of_peers(plan, fleet) if expect.gpus and gpus < expect.gpus.least else ()
         raise ClusterFault("; ".join(wrong), nodes=short)
 

@@ -4,13 +4,20 @@ from gpucert.checks import Suite
 from gpucert.diagnosis import findings
 from gpucert.fixtures.accounting import NO_QUOTA, BadRequests, Quota, Release
 from gpucert.fixtures.contention import Contention
+from gpucert.fixtures.holders import is_hami
 from gpucert.fixtures.placement import Placement
 from gpucert.fixtures.preemption import NO_PREEMPTION, Preemption
 from gpucert.inventory.node import GpuNode
 from gpucert.outcomes import Finding, NotApplicable, Untested
 from gpucert.text import some
 
-suite = Suite("scheduling", order=40, subject="pool")
+
+def has_a_device_plugin(node: GpuNode) -> bool:
+    """The `dra` suite has the like checks for claims."""
+    return node.nvidia and not any(each.claimed for each in node.resources)
+
+
+suite = Suite("scheduling", order=40, subject="pool", applies=has_a_device_plugin)
 
 NO_QUEUE = Finding(
     "scheduler",
@@ -42,7 +49,8 @@ def test_one_job_too_many_waits_its_turn(contention: Contention) -> None:
     assert len(contention.running) == contention.slots, (
         f"{len(contention.running)} pods ran on {contention.slots} slots"
     )
-    reason = f"Insufficient {contention.resource.name}"
+    hami = contention.resource.sharing.strategy == "hami"
+    reason = "node" if hami else f"Insufficient {contention.resource.name}"  # HAMi's wording changes by release
     assert any(reason in each for each in contention.refusals), f"no event says '{reason}': {contention.refusals}"
     assert contention.latecomer, "the waiting pod got no GPU"
 
@@ -56,7 +64,8 @@ def test_pods_that_run_together_hold_different_gpus(contention: Contention) -> N
     assert contention.latecomer == contention.freed, f"{some(contention.latecomer)} went to a pod while in use"
 
 
-@suite.check("preemption", NO_PREEMPTION)
+# HAMi has the scheduler ignore GPU resources, so preemption never looks at them.
+@suite.check("preemption", NO_PREEMPTION, applies=lambda node: has_a_device_plugin(node) and not is_hami(node))
 def test_higher_priority_pod_takes_the_gpu(preemption: Preemption) -> None:
     """When a node's GPUs are all taken, a higher-priority pod must evict one lower pod alone, and get its GPU."""
     assert preemption.victim.preempted_by == preemption.preemptor.uid
@@ -90,7 +99,7 @@ def test_request_must_equal_limit(bad_requests: BadRequests) -> None:
 
 @suite.check("quota", NO_QUOTA, subject="one-node")
 def test_quota_on_gpus_is_enforced(quota: Quota) -> None:
-    """Under a ResourceQuota of one GPU, a first pod must run and a second must be refused."""
+    """Under a ResourceQuota of one GPU, a first pod must be admitted and a second refused."""
     assert quota.refusal, "a second pod was admitted under a quota of one GPU"
     if "exceeded quota: gpucert-" not in quota.refusal:
         raise Untested(f"the pod was refused for another reason: {quota.refusal}")

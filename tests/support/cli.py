@@ -13,6 +13,7 @@ import yaml
 
 GPUCERT = (sys.executable, "-P", "-m", "gpucert")
 CORE = "inventory or driver or cuda or scheduling"
+PLATFORM = "inventory or driver or cuda or operator or runtime or sharing or dra or metrics"
 
 
 @dataclass

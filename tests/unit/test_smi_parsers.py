@@ -130,4 +130,4 @@ def test_stand_in_uses_only_tags_that_a_real_card_prints():
 
     real = ElementTree.fromstring(captures.text("nvidia-smi-xml/a100-sxm4-570.xml")).find("gpu")
     machine = Machine(name="gpu-1")
-    assert paths(ElementTree.fromstring(tools.gpu_xml(machine, machine.devices()[0]))) <= paths(real)
+    assert paths(ElementTree.fromstring(tools.gpu_xml(machine, machine.devices()[0]) + "</gpu>")) <= paths(real)

@@ -7,6 +7,7 @@ from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from gpucert import yamlfile
 from gpucert.config.jobs import JobExpectations, JobSettings
+from gpucert.config.platform import PlatformImages, PlatformSettings
 from gpucert.config.values import Count, Duration, Image, Name, Section, VersionRule
 from gpucert.config.workloads import WorkloadImages, WorkloadSettings
 
@@ -23,7 +24,7 @@ class Expect(JobExpectations):
     min_coverage: float = Field(default=1.0, gt=0, le=1)
 
 
-class Images(WorkloadImages):
+class Images(WorkloadImages, PlatformImages):
     vectoradd: Image = "nvcr.io/nvidia/k8s/cuda-sample:vectoradd-cuda12.5.0-ubuntu22.04"
 
 
@@ -80,7 +81,7 @@ class Limits(Section):
     pulls: PositiveInt = 4
 
 
-class Config(WorkloadSettings, JobSettings):
+class Config(PlatformSettings, WorkloadSettings, JobSettings):
     expect: Expect = Expect()
     images: Images = Images()
     mirror: Image | None = None

@@ -7,6 +7,8 @@ from gpucert.outcomes import LAYERS, Finding
 from gpucert.results import Cause, Suspicion
 
 EVIDENCE_LINES = 20
+_SHOW_IN_MANY_WAYS = ("runtime", "device-plugin")
+"""One fault in these layers fails different probes differently. The first to meet it names it."""
 
 
 def causes(suspicions: Iterable[Suspicion]) -> list[Cause]:
@@ -31,6 +33,8 @@ def _explains(lower: Suspicion, higher: Suspicion) -> bool:
         return lower.gpu == higher.gpu or higher.gpu is None
     if lower.gpu is not None:
         return lower.gpu == higher.gpu
+    if lower.node is not None and lower.finding.layer == higher.finding.layer in _SHOW_IN_MANY_WAYS:
+        return True
     return lower.node is not None and LAYERS.index(lower.finding.layer) < LAYERS.index(higher.finding.layer)
 
 

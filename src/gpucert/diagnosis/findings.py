@@ -16,6 +16,26 @@ UNHEALTHY = Finding(
     "The device plugin marked a GPU unhealthy",
     "On {node}: dmesg | grep -i xid; after the repair, restart the device plugin",
 )
+LOST_LABELS = Finding(
+    "labels",
+    "The labels that bring the GPU stack to a node are missing",
+    "kubectl get node {node} --show-labels; the operator needs NFD's pci-10de.present, in that very form",
+)
+UNREGISTERED = Finding(
+    "device-plugin",
+    "HAMi's scheduler does not know the node's GPUs",
+    "Read the log of hami-device-plugin on {node}; it needs the label gpu=on, and nvidia as the default runtime",
+)
+NOT_PREPARED = Finding(
+    "device-plugin",
+    "The kubelet cannot prepare a pod's claim",
+    "Restart the DRA driver's pod on {node}; kubelets 1.34.0 and 1.34.1 hang here after 30 idle minutes",
+)
+PHANTOM = Finding(
+    "device-plugin",
+    "GPUs count as taken although no pod holds them",
+    "kubectl describe node {node}; after a force-delete, restart its kubelet or reboot it",
+)
 NOT_SCHEDULED = Finding(
     "scheduler",
     "A pod that fits on the node was not scheduled",

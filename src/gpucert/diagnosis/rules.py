@@ -10,7 +10,7 @@ _XID = "On {node}: dmesg | grep -i xid; nvidia-smi -q"
 
 RULES: list[tuple[str, Finding]] = [
     (
-        r"driver/library version mismatch",
+        r"driver/library version mismatch|LIB_RM_VERSION_MISMATCH|unsupported display driver / cuda driver",
         Finding(
             "driver",
             "The driver's libraries and its loaded kernel module differ in version",
@@ -18,9 +18,15 @@ RULES: list[tuple[str, Finding]] = [
         ),
     ),
     (
-        r"driver not loaded|couldn't communicate with the NVIDIA driver",
+        r"driver not loaded|DRIVER_NOT_LOADED|couldn't communicate with the NVIDIA driver",
         Finding(
             "driver", "The NVIDIA kernel module is not loaded", "On {node}: lsmod | grep nvidia; dmesg | grep NVRM"
+        ),
+    ),
+    (
+        r"failed to build (the )?(nvidia )?kernel module|could not resolve linux kernel version",
+        Finding(
+            "driver", "The driver cannot be built or loaded for the node's kernel", "On {node}: uname -r; dmesg | tail"
         ),
     ),
     (
@@ -32,11 +38,11 @@ RULES: list[tuple[str, Finding]] = [
         ),
     ),
     (
-        r"unable to determine the device handle|GPU is lost|fallen off the bus",
+        r"unable to determine the device handle|GPU.is.lost|fallen off the bus",
         Finding("hardware", "A GPU no longer answers on the PCIe bus", _XID),
     ),
     (
-        r"uncorrectable ECC error|infoROM is corrupted",
+        r"uncorrectable ECC error|infoROM is corrupted|double bit ECC",
         Finding("hardware", "A GPU reports damaged memory", _XID),
     ),
     (
@@ -71,7 +77,31 @@ RULES: list[tuple[str, Finding]] = [
             "kubectl get runtimeclass; set `runtime_class`, or check the container toolkit on {node}",
         ),
     ),
+    (
+        r"load library failed: libnvidia-ml",
+        Finding(
+            "driver", "The driver's libraries cannot be found on the host", "On {node}: ldconfig -p | grep libnvidia-ml"
+        ),
+    ),
+    (
+        r"error running \w+ hook",
+        Finding(
+            "runtime",
+            "A hook of the container toolkit fails",
+            "On {node}: check the hook's path in the CDI files under /etc/cdi and /var/run/cdi",
+        ),
+    ),
     (r"Allocate failed due to|UnexpectedAdmissionError", findings.NOT_ADMITTED),
+    (r"FailedPrepareDynamicResources|failed to prepare dynamic resources", findings.NOT_PREPARED),
+    (r"node unregistered", findings.UNREGISTERED),
+    (
+        r"ImagePullBackOff|ErrImagePull|InvalidImageName",
+        Finding(
+            "image",
+            "A pod's image cannot be pulled",
+            "Check that the tag exists and that {node} reaches the registry; a precompiled driver needs one per kernel",
+        ),
+    ),
 ]
 
 UNSUITED = re.compile(

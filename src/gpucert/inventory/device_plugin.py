@@ -1,24 +1,15 @@
 """What the NVIDIA device plugin's pod and config say, for nodes whose labels do not tell how GPUs are shared."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+import functools
+from collections.abc import Callable, Collection
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 import yaml
 
-from gpucert.inventory.node import GPU, GpuNode, Resource, Sharing
+from gpucert import labels
+from gpucert.inventory.node import GPU, GpuNode, PluginPod, Resource, Sharing
 from gpucert.kube.objects import CONFIG_MAPS, Obj, dig, labels_of, name_of
-
-CONFIG_LABEL = "nvidia.com/device-plugin.config"
-
-
-@dataclass(frozen=True)
-class PluginPod:
-    runtime_class: str | None
-    config_maps: tuple[str, ...]
-    """The API paths of the ConfigMaps that it mounts."""
-    config_keys: tuple[str, ...]
-    """The keys that it would read where the node names none, in order."""
 
 
 def plugin_pod(pod: Obj) -> PluginPod | None:
@@ -40,12 +31,13 @@ def plugin_pod(pod: Obj) -> PluginPod | None:
             if (name := dig(volume, "configMap", "name"))
         ),
         config_keys=(env.get("DEFAULT_CONFIG", ""), "default", *(PurePosixPath(each).name for each in files)),
+        follows_label="CONFIG_FILE_SRCDIR" in env,
     )
 
 
 def labels_explain(node: GpuNode, resource: Resource) -> bool:
     """Whether cards times replicas, as labelled, make up the capacity."""
-    if resource.sharing.strategy == "hami" or resource.capacity <= 1:
+    if resource.sharing.strategy == "hami" or resource.claimed or resource.capacity <= 1:
         return True
     count = node.labels.get(f"{resource.name.removesuffix('.shared')}.count", "")
     if not count.isdigit():
@@ -53,23 +45,33 @@ def labels_explain(node: GpuNode, resource: Resource) -> bool:
     return int(count) * resource.sharing.replicas == resource.capacity
 
 
+def configs(plugin: PluginPod, read: Callable[[str], Obj | None]) -> dict[str, dict[str, Sharing]]:
+    """How each of the plugin's configs shares each resource."""
+    files = {key: text for path in plugin.config_maps for key, text in dig(read(path), "data", default={}).items()}
+    return {key: sharing for key, text in files.items() if (sharing := _sharing(text)) is not None}
+
+
+def config_in_use(node: GpuNode, plugin: PluginPod, available: Collection[str]) -> str | None:
+    keys = [node.labels.get(labels.PLUGIN_CONFIG, ""), *plugin.config_keys, *(available if len(available) == 1 else ())]
+    return next((key for key in keys if key in available), None)
+
+
 def with_configured_sharing(node: GpuNode, plugin: PluginPod, read: Callable[[str], Obj | None]) -> GpuNode:
-    if all(labels_explain(node, each) for each in node.advertised):
+    if all(labels_explain(node, each) and not each.shared for each in node.advertised):
         return node
-    for path in plugin.config_maps:
-        data = dig(read(path), "data", default={})
-        keys = [node.labels.get(CONFIG_LABEL, ""), *plugin.config_keys, *(data if len(data) == 1 else ())]
-        if (configured := _sharing(next((data[key] for key in keys if key in data), ""))) is not None:
-            resources = [
-                each
-                if labels_explain(node, each)
-                else replace(each, sharing=configured.get(each.name.removesuffix(".shared"), Sharing()))
-                for each in node.resources
-            ]
-            return replace(node, resources=tuple(resources))
-    return node
+    available = configs(plugin, read)
+    if (key := config_in_use(node, plugin, available)) is None:
+        return node
+
+    def configured(resource: Resource) -> Resource:
+        sharing = available[key].get(resource.name.removesuffix(".shared"), Sharing())
+        believed = sharing == resource.sharing or not labels_explain(node, resource)
+        return replace(resource, sharing=sharing) if believed else resource
+
+    return replace(node, resources=tuple(map(configured, node.resources)))
 
 
+@functools.cache
 def _sharing(text: str) -> dict[str, Sharing] | None:
     """The shared resources of a plugin config, or None for a file of another kind."""
     try:
@@ -80,8 +82,9 @@ def _sharing(text: str) -> dict[str, Sharing] | None:
         return None
     found = {}
     for key, strategy in (("timeSlicing", "time-slicing"), ("mps", "mps")):
+        one_slot_only = dig(config, "sharing", key, "failRequestsGreaterThanOne") is True
         for each in dig(config, "sharing", key, "resources", default=[]):
             name, replicas = str(dig(each, "name", default=GPU)), dig(each, "replicas")
             if isinstance(replicas, int) and replicas > 1:
-                found[name if "/" in name else f"nvidia.com/{name}"] = Sharing(strategy, replicas)
+                found[name if "/" in name else f"nvidia.com/{name}"] = Sharing(strategy, replicas, one_slot_only)
     return found

@@ -1,20 +1,24 @@
-"""Reading a cluster's GPU nodes and their tenants."""
+"""Reading a cluster's GPU nodes, their tenants and the stack that drives them."""
 
 import functools
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from gpucert import labels
 from gpucert.errors import BadUsage, suggest
-from gpucert.inventory.device_plugin import PluginPod, plugin_pod, with_configured_sharing
-from gpucert.inventory.node import GpuNode, Tenant, has_gpus, is_gpu, parse_node
+from gpucert.inventory import dra, stack
+from gpucert.inventory.device_plugin import with_configured_sharing
+from gpucert.inventory.node import GpuNode, has_gpus, parse_node
+from gpucert.inventory.occupancy import LIVE, Occupancy
+from gpucert.inventory.operands import DaemonSet, parse_daemon_set
+from gpucert.inventory.stack import Policy
 from gpucert.kube.client import Api, ApiError
-from gpucert.kube.objects import NODES, PODS, RUNTIME_CLASSES, Kind, Obj, dig, full_name, labels_of, name_of, requested
+from gpucert.kube.objects import DAEMON_SETS, NODES, PODS, RUNTIME_CLASSES, Kind, Obj, dig, labels_of, name_of
+from gpucert.parsers import slices
 
-_LIVE = "status.phase!=Succeeded,status.phase!=Failed"
-_FEATURE_PODS = {"operator": ("nvidia-operator-validator", "gpu-operator"), "dcgm": ("dcgm-exporter",)}
-_FEATURE_DRIVERS = {"gpu.intel.com": "dra-intel", "gpu.nvidia.com": "dra-nvidia"}
+_FEATURES = {"validator": "operator", "exporter": "dcgm", slices.INTEL: "dra-intel", slices.NVIDIA: "dra-nvidia"}
+_INTEL_LABEL = "intel.feature.node.kubernetes.io/gpu"
 
 
 @dataclass(frozen=True)
@@ -33,140 +37,131 @@ class Cluster:
     nodes: Mapping[str, GpuNode]
     """The selected GPU nodes, in order of name."""
     features: frozenset[str]
+    policies: tuple[Policy, ...]
+    runtime_classes: frozenset[str]
+    dra_version: str | None
     openshift: bool
     simulated: bool
     image_sizes: Mapping[str, int]
-    pods_denied: str | None
-    """The server's words, if pods may not be listed: then nobody knows which GPUs are free."""
+    denied: Mapping[str, str]
+    """The server's words for each resource that may not be listed."""
 
-
-@dataclass
-class Occupancy:
-    """What the pods of one node amount to. The pods themselves are not kept: there may be tens of thousands."""
-
-    tenants: list[Tenant] = field(default_factory=list)
-    lowest_priority: int | None = None
-    plugin: PluginPod | None = None
-
-    def add(self, pod: Obj) -> None:
-        priority = pod["spec"].get("priority", 0)
-        self.lowest_priority = priority if self.lowest_priority is None else min(priority, self.lowest_priority)
-        self.plugin = self.plugin or plugin_pod(pod)
-        containers = pod["spec"].get("initContainers", []) + pod["spec"]["containers"]
-        names = {key for each in containers for key in dig(each, "resources", "limits", default={}) if is_gpu(key)}
-        if slots := {name: amount for name in names if (amount := requested(pod, name))}:
-            self.tenants.append(Tenant(full_name(pod), slots))
-
-    def applied_to(self, node: GpuNode) -> GpuNode:
-        return replace(node, tenants=tuple(self.tenants), lowest_priority=self.lowest_priority)
-
-
-def occupancy(api: Api, node: str, run_id: str) -> Occupancy:
-    """Who is on a node now, apart from this run."""
-    result = Occupancy()
-    for pod in api.items(PODS.path(), fieldSelector=f"{_LIVE},spec.nodeName={node}"):
-        if labels_of(pod).get(labels.RUN) != run_id:
-            result.add(pod)
-    return result
+    @property
+    def pods_denied(self) -> str | None:
+        """Then nobody knows which GPUs are free."""
+        return self.denied.get("pods") or self.denied.get("resourceclaims")
 
 
 def discover(api: Api, selection: Selection) -> Cluster:
-    groups = {each["name"]: each["preferredVersion"]["groupVersion"] for each in api.get("/apis")["groups"]}
-    dra = _dra_devices(api, groups.get("resource.k8s.io"))
-    nodes: dict[str, GpuNode] = {}
-    names, image_sizes, simulated = [], {}, False
-    for obj in _nodes(api, selection):
-        names.append(name := name_of(obj))
-        simulated |= labels.SIMULATED in labels_of(obj)
-        wanted = name in selection.names or not selection.names
-        # A node that the user names is meant to have GPUs, even while nothing on it says so.
-        if wanted and (has_gpus(obj) or "gpu.nvidia.com" in dra[name] or name in selection.names):
-            nodes[name] = replace(parse_node(obj), dra_devices=dict(dra[name]))
-            for image in dig(obj, "status", "images", default=[]):
-                image_sizes.update(dict.fromkeys(image.get("names") or [], image.get("sizeBytes", 0)))
-    for name in selection.names:
-        if name not in names:
+    return _Discovery(api, selection).cluster()
+
+
+class _Discovery:
+    def __init__(self, api: Api, selection: Selection) -> None:
+        self._api, self._selection = api, selection
+        self._denied: dict[str, str] = {}
+        self._image_sizes: dict[str, int] = {}
+        self._simulated = False
+
+    def cluster(self) -> Cluster:
+        groups = self._api.get("/apis")["groups"]
+        served = {version["groupVersion"] for group in groups for version in group["versions"]}
+        version = dra.served_version(groups)
+        devices = slices.parse(self._list(Kind(version, "resourceslices"))) if version else []
+        devices = [each for each in devices if each.device_class]
+        claims = dra.tenants(self._list(Kind(version, "resourceclaims")), devices) if version and devices else {}
+        policies = stack.parse_policies(
+            each for kind in stack.POLICY_KINDS if kind.api_version in served for each in self._list(kind)
+        )
+        classes = frozenset(map(name_of, self._list(RUNTIME_CLASSES)))
+        daemon_sets = [each for each in map(parse_daemon_set, self._list(DAEMON_SETS)) if each]
+        nodes = dict(sorted(self._nodes(devices, daemon_sets)))
+
+        occupants: dict[str, Occupancy] = defaultdict(Occupancy)
+        for only in [f",spec.nodeName={name}" for name in self._selection.names] or [""]:
+            for pod in self._list(PODS, LIVE + only):
+                if (on := pod["spec"].get("nodeName")) in nodes:
+                    occupants[on].add(pod)
+        read = functools.cache(self._api.find)
+        for name, node in nodes.items():
+            occupants[name].tenants += claims.get(name, [])
+            node = replace(occupants[name].applied_to(node), operands=tuple(occupants[name].operands))
+            if plugin := occupants[name].plugin:
+                # k3s ships the class `nvidia` whether it works or not. What the plugin itself runs under does work.
+                node = replace(node, runtime_class=plugin.runtime_class, plugin=plugin)
+                try:
+                    node = with_configured_sharing(node, plugin, read)
+                except ApiError as error:
+                    if not error.denied:
+                        raise
+                    node = replace(node, sharing_unknown=str(error))
+            elif "nvidia" in classes and not node.devices:
+                node = replace(node, runtime_class="nvidia")
+            nodes[name] = node
+
+        return Cluster(
+            server=self._api.server,
+            version=self._api.get("/version")["gitVersion"],
+            nodes=stack.with_what_they_said(self._api, nodes),
+            features=frozenset(["operator"] * bool(policies) + [f for each in nodes.values() for f in _features(each)]),
+            policies=policies,
+            runtime_classes=classes,
+            dra_version=version,
+            openshift=any(each["name"] == "security.openshift.io" for each in groups),
+            simulated=self._simulated,
+            image_sizes=self._image_sizes,
+            denied=self._denied,
+        )
+
+    def _nodes(self, devices: list[slices.Device], daemon_sets: list[DaemonSet]) -> Iterator[tuple[str, GpuNode]]:
+        selection, names = self._selection, []
+        published = defaultdict(list)
+        for each in devices:
+            published[each.node].append(each)
+        intel_driver = any(each.role == "dra-intel" for each in daemon_sets)
+        for obj in self._node_objects():
+            names.append(name := name_of(obj))
+            tags = labels_of(obj)
+            self._simulated |= labels.SIMULATED in tags
+            if selection.names and name not in selection.names:
+                continue
+            intel = intel_driver and tags.get(_INTEL_LABEL) == "true"
+            nvidia = has_gpus(obj) or any(each.driver == slices.NVIDIA for each in published[name])
+            # A node that the user names is meant to have GPUs, even while nothing on it says so.
+            if nvidia or intel or published[name] or selection.names:
+                node = replace(parse_node(obj), nvidia=nvidia or not (intel or published[name]), intel_expected=intel)
+                lacks = [(each, each.lacks(tags)) for each in daemon_sets if each.tolerates(node.taints)]
+                node = replace(
+                    node,
+                    daemon_sets=tuple(each for each, lacking in lacks if not lacking),
+                    shunned_by=tuple((each.role, f"{each.name} wants {', '.join(why)}") for each, why in lacks if why),
+                )
+                yield name, dra.with_devices(node, published[name])
+                for image in dig(obj, "status", "images", default=[]):
+                    self._image_sizes.update(dict.fromkeys(image.get("names") or [], image.get("sizeBytes", 0)))
+        for name in set(selection.names) - set(names):
             within = f" with the labels '{selection.selector}'" if selection.selector else ""
             raise BadUsage(f"the cluster has no node '{name}'{within}; {suggest(name, names[:2000])[:300]}")
 
-    features = {_FEATURE_DRIVERS[driver] for devices in dra.values() for driver in devices}
-    occupants: dict[str, Occupancy] = defaultdict(Occupancy)
-    pods_denied = None
-    try:
-        for pod in _pods(api, selection):
-            features.update(_features_of(pod))
-            if (on := pod["spec"].get("nodeName")) in nodes:
-                occupants[on].add(pod)
-    except ApiError as error:
-        if not error.denied:
+    def _node_objects(self) -> Iterator[Obj]:
+        try:
+            yield from self._api.items(NODES.path(), labelSelector=self._selection.selector)
+        except ApiError as error:
+            if error.status == 400:
+                raise BadUsage(f"--nodes '{self._selection.selector}': {error}") from None
             raise
-        pods_denied = str(error)
 
-    read = functools.cache(api.find)
-    has_class = any(name_of(each) == "nvidia" for each in _if_allowed(api, RUNTIME_CLASSES))
-    for name, node in nodes.items():
-        node = occupants[name].applied_to(node)
-        if plugin := occupants[name].plugin:
-            # k3s ships the class `nvidia` whether it works or not. What the plugin itself runs under does work.
-            node = replace(node, runtime_class=plugin.runtime_class)
-            try:
-                node = with_configured_sharing(node, plugin, read)
-            except ApiError as error:
-                if not error.denied:
-                    raise
-                node = replace(node, sharing_unknown=str(error))
-        elif has_class:
-            node = replace(node, runtime_class="nvidia")
-        nodes[name] = node
-        features.update(each.sharing.strategy for each in node.advertised if each.shared)
-        features.update(["mig"] if node.has_mig else [])
-
-    return Cluster(
-        server=api.server,
-        version=api.get("/version")["gitVersion"],
-        nodes=dict(sorted(nodes.items())),
-        features=frozenset(features),
-        openshift="security.openshift.io" in groups,
-        simulated=simulated,
-        image_sizes=image_sizes,
-        pods_denied=pods_denied,
-    )
+    def _list(self, kind: Kind, fields: str | None = None) -> Iterable[Obj]:
+        try:
+            yield from self._api.items(kind.path(), fieldSelector=fields)
+        except ApiError as error:
+            if error.denied:
+                self._denied[kind.resource] = str(error)
+            elif error.status != 404:
+                raise
 
 
-def _nodes(api: Api, selection: Selection) -> Iterator[Obj]:
-    try:
-        yield from api.items(NODES.path(), labelSelector=selection.selector)
-    except ApiError as error:
-        if error.status == 400:
-            raise BadUsage(f"--nodes '{selection.selector}': {error}") from None
-        raise
-
-
-def _pods(api: Api, selection: Selection) -> Iterator[Obj]:
-    for only in [f",spec.nodeName={name}" for name in selection.names] or [""]:
-        yield from api.items(PODS.path(), fieldSelector=_LIVE + only)
-
-
-def _features_of(pod: Obj) -> list[str]:
-    tags = labels_of(pod)
-    app = f"{tags.get('app', '')} {tags.get('app.kubernetes.io/name', '')}"
-    return [feature for feature, names in _FEATURE_PODS.items() if any(name in app for name in names)]
-
-
-def _dra_devices(api: Api, version: str | None) -> dict[str, Counter[str]]:
-    """How many devices each GPU driver publishes on each node."""
-    found: dict[str, Counter[str]] = defaultdict(Counter)
-    for each in _if_allowed(api, Kind(version, "resourceslices", namespaced=False)) if version else ():
-        spec = each.get("spec", {})
-        if spec.get("driver") in _FEATURE_DRIVERS and spec.get("devices"):
-            found[spec.get("nodeName", "")][spec["driver"]] += len(spec["devices"])
-    return found
-
-
-def _if_allowed(api: Api, kind: Kind) -> Iterable[Obj]:
-    try:
-        return list(api.items(kind.path()))
-    except ApiError as error:
-        if error.denied or error.status == 404:
-            return []
-        raise
+def _features(node: GpuNode) -> list[str]:
+    parts: list[str] = [*(each.role for each in node.operands), *(each.driver for each in node.devices)]
+    shared = [each.sharing.strategy for each in node.advertised if each.shared]
+    return [_FEATURES[each] for each in parts if each in _FEATURES] + shared + ["mig"] * node.has_mig

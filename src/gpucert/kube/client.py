@@ -58,6 +58,7 @@ class Api:
         self._client = ApiClient(configuration)
         self._client.user_agent = f"gpucert/{__version__}"
         self._clock = {"offset": 0.0}
+        self.configuration = configuration
         self.server: str = configuration.host
         self.patience = patience
 

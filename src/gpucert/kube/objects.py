@@ -1,5 +1,6 @@
 """Kubernetes objects as plain dictionaries, and the kinds that gpucert handles."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -26,6 +27,7 @@ class Kind:
 
 
 CONFIG_MAPS = Kind("v1", "configmaps")
+DAEMON_SETS = Kind("apps/v1", "daemonsets")
 EVENTS = Kind("v1", "events")
 JOBS = Kind("batch/v1", "jobs")
 LEASES = Kind("coordination.k8s.io/v1", "leases")
@@ -89,6 +91,21 @@ def requested(pod: Obj, resource: str) -> int:
         if container.get("restartPolicy") == "Always":
             sidecars += amount(container)
     return max(peak, sidecars + sum(map(amount, pod["spec"]["containers"])))
+
+
+def untolerated(taints: Iterable[Obj], tolerations: list[Obj]) -> list[str]:
+    def tolerates(toleration: Obj, taint: Obj) -> bool:
+        return (
+            toleration.get("key") in (None, "", taint["key"])
+            and toleration.get("effect") in (None, "", taint["effect"])
+            and (toleration.get("operator") == "Exists" or toleration.get("value", "") == taint.get("value", ""))
+        )
+
+    return [
+        f"{taint['key']}={taint.get('value', '')}:{taint['effect']}"
+        for taint in taints
+        if taint["effect"] != "PreferNoSchedule" and not any(tolerates(each, taint) for each in tolerations)
+    ]
 
 
 def merged(base: Any, patch: Any) -> Any:

@@ -9,19 +9,20 @@ from typing import TypeVar
 
 from gpucert.diagnosis import findings
 from gpucert.diagnosis.rules import explain
-from gpucert.inventory.discovery import occupancy
 from gpucert.inventory.node import GpuNode, Resource
+from gpucert.inventory.occupancy import occupancy
 from gpucert.kube import watch
 from gpucert.kube.client import Api, ApiError
-from gpucert.kube.objects import JOBS, PODS, Kind, Obj, dig, labels_of, name_of
+from gpucert.kube.objects import JOBS, PODS, Kind, Obj, dig, labels_of, merged, name_of
 from gpucert.outcomes import ClusterFault, CouldNotAsk, Finding, Problem, Unavailable, Untested
 from gpucert.parsers import transcript
-from gpucert.probes import manifest
+from gpucert.probes import claims, manifest
 from gpucert.probes.admission import Admission
 from gpucert.probes.board import Board
 from gpucert.probes.budget import Budget
 from gpucert.probes.pod import Pod, Stage
 from gpucert.probes.trail import Trail
+from gpucert.run import permissions
 from gpucert.run.plan import Plan
 from gpucert.text import excerpt, some
 
@@ -55,7 +56,16 @@ class Bench:
         """A pod for this node, from files of `manifests/probes/` and patches. `role` picks its priority class."""
         template = manifest.layered(layers)
         self._image_key = manifest.image_key(template)
+        if resource.claimed and slots:
+            template = merged(template, self.claim(resource, slots))
         return manifest.pod(self.plan, self.node, self.name(), template, resource, slots, role)
+
+    def claim(self, resource: Resource, count: int, selector: str | None = None) -> Obj:
+        """Create a ResourceClaimTemplate, and return the patch with which a pod uses it."""
+        if refusal := permissions.refusal(self.plan.workspace.lacking, "claims"):
+            raise Untested(refusal)
+        body = claims.template(self.plan, self.node, self.name(), resource, count, selector)
+        return claims.using(name_of(self.create(claims.kind(self.plan, "resourceclaimtemplates"), body)))
 
     def launch(self, pod: Obj) -> Pod:
         self._admission.vet(pod)
@@ -95,9 +105,10 @@ class Bench:
     def until(self, pod: Pod, goal: Stage, run_seconds: float | None = None) -> None:
         """Follow a pod to a stage, with each stage's own time limit. A state that cannot recover ends this at once."""
         limits = self.config.timeouts
+        silent_start = findings.NOT_PREPARED if "resourceClaims" in pod.obj["spec"] else findings.NOT_STARTED
         stages = {
             Stage.SCHEDULING: ("to be scheduled", limits.schedule, findings.NOT_SCHEDULED),
-            Stage.STARTING: ("to start", limits.start, findings.NOT_STARTED),
+            Stage.STARTING: ("to start", limits.start, silent_start),
             Stage.PULLING: ("to have its image pulled", limits.pull, findings.NOT_PULLED),
         }
         explained: set[str | None] = {None}
@@ -116,11 +127,13 @@ class Bench:
             except ClusterFault as fault:
                 if fault.finding == findings.NOT_SCHEDULED:
                     self.excuse_pending(pod, finally_=True)
+                    if "Insufficient nvidia.com/" in (pod.unschedulable or ""):
+                        raise ClusterFault(str(fault), findings.PHANTOM) from None
                 elif fault.finding == findings.HUNG and (command := transcript.unfinished(self.log(pod))):
                     raise ClusterFault(f"'{command}' never returned: {fault}", findings.HUNG) from None
                 raise
         self.require_sound(pod)
-        if goal < Stage.FINISHED <= pod.stage or pod.ended.get("exitCode"):
+        if (goal == Stage.READY and pod.ended) or pod.ended.get("exitCode"):
             ending = f"the probe ended with exit {pod.ended.get('exitCode')}: {self.log(pod)[-1000:]}"
             raise explain(ending, findings.CRASHED, pod.image_key)
 
@@ -164,33 +177,42 @@ class Bench:
             raise Untested(f"the probe stayed gated by {some(each['name'] for each in gates)}: {pod}")
         if _NO_ROOM.search(pod.unschedulable or ""):
             raise Unavailable(f"the node has no room for the probe: {pod}")
+        if self.node.hami_register and self.node.tenants and pod.unschedulable:  # they may hold a card's whole memory
+            raise Unavailable(f"HAMi finds no room beside {some(self.node.holders)}: {pod}")
         self.require_undisturbed(freed_too=False)
 
     def require_undisturbed(self, *, freed_too: bool = True) -> None:
         """Raise if the number of free slots is no longer what the probe counted on."""
         now = self.look_again()
-        for before, after in zip(self.node.resources, now.resources, strict=False):
+        for before, after in zip(self.node.every_resource, now.every_resource, strict=True):
             if after.allocatable < before.allocatable:
                 finding = findings.UNHEALTHY if after.allocatable else findings.NOT_ADVERTISED
                 raise ClusterFault(f"{after.name} fell from {before.allocatable} to {after.allocatable}", finding)
             if now.free(after) < self.node.free(before) or (freed_too and now.free(after) > self.node.free(before)):
                 raise Unavailable(f"tenants came or went during the check; GPUs are held by: {some(now.holders)}")
-        if problem := self.plan.obstacle(now):
+        if problem := self.plan.obstacle(now, now.every_resource):
             raise problem
+
+    @property
+    def live(self) -> GpuNode:
+        """What the Node object says now."""
+        return self._view.node or self.node
 
     def look_again(self) -> GpuNode:
         """The node as it is now, with its tenants."""
         self.guard()
-        live = self._view.node or self.node
+        live = self.live
         amounts = {each.name: each for each in live.resources}
         resources = tuple(
-            replace(amounts.get(each.name, replace(each, allocatable=0)), sharing=each.sharing)
+            each
+            if each.claimed
+            else replace(amounts.get(each.name, replace(each, allocatable=0)), sharing=each.sharing)
             for each in self.node.resources
         )
         node = replace(
             self.node, cordoned=live.cordoned, taints=live.taints, disk_pressure=live.disk_pressure, resources=resources
         )
-        return occupancy(self.api, node.name, self.plan.workspace.run_id).applied_to(node)
+        return occupancy(self.api, node, self.plan.workspace.run_id, self.plan.cluster.dra_version).applied_to(node)
 
     def _state(self) -> str:
         return excerpt("; ".join(dict.fromkeys(str(pod) for pod in self.pods if not pod.gone)) or "no pod", 800)

@@ -10,8 +10,10 @@ from kubernetes.utils.quantity import parse_quantity
 from gpucert import templates
 from gpucert.inventory.node import GPU, GpuNode, Resource, Sharing
 from gpucert.kube.objects import Obj, dig, merged
+from gpucert.parsers.slices import INTEL
 from gpucert.run.plan import Plan
 
+HAMI_MEMORY_MIB = 1024
 _HAMI_MEMORY = "nvidia.com/gpumem"
 
 
@@ -37,10 +39,13 @@ def image_key(template: Obj) -> str:
 def pod(plan: Plan, node: GpuNode, what: str, template: Obj, resource: Resource, slots: int, role: str) -> Obj:
     """The template, then the user's patch, then what keeps a probe safe."""
     config, space = plan.config, plan.workspace
-    gpus = {resource.name: str(slots)}
-    if resource.sharing.strategy == "hami":  # with no figure, HAMi sets aside the card's whole memory
-        gpus[_HAMI_MEMORY] = dig(template["spec"]["containers"][0], "resources", "limits", _HAMI_MEMORY, default="1024")
+    gpus = {resource.name: str(slots)} if slots and not resource.claimed else {}
+    if slots and resource.sharing.strategy == "hami":  # with no figure, HAMi sets aside the card's whole memory
+        gpus[_HAMI_MEMORY] = dig(
+            template["spec"]["containers"][0], "resources", "limits", _HAMI_MEMORY, default=str(HAMI_MEMORY_MIB)
+        )
     runtime_class = {"auto": node.runtime_class, "none": None}.get(config.runtime_class, config.runtime_class)
+    runtime_class = None if resource.name == INTEL else runtime_class
     limits = config.timeouts
     pin = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node.name]}]}
     parts = [

@@ -15,6 +15,7 @@ _HOPELESS_PULL = re.compile(
 )
 _PULL_ATTEMPTS = 3
 _NO_HANDLER = re.compile(r"no runtime for|failed to find runtime handler")
+_NEVER_PREPARED = re.compile(r"invalid CDI Spec")
 _NO_CONTAINER = ("CreateContainerConfigError", "RunContainerError")
 
 
@@ -132,6 +133,10 @@ class Pod:
         hopeless = reason == "CreateContainerError" and not re.search("deadline exceeded|reserve", message)
         if reason in _NO_CONTAINER or hopeless:
             return explain(str(self), findings.NOT_STARTED, self.image_key)
+        if "node unregistered" in (self.unschedulable or ""):
+            return ClusterFault(str(self), findings.UNREGISTERED)
+        if refusal := next(filter(_NEVER_PREPARED.search, self.messages("FailedPrepareDynamicResources")), None):
+            return ClusterFault(excerpt(refusal), findings.NOT_PREPARED)
         if refusal := next(filter(_NO_HANDLER.search, self.messages("FailedCreatePodSandBox")), None):
             return explain(refusal, findings.NOT_STARTED)
         return None

@@ -8,7 +8,7 @@ from typing import Any
 import pytest
 
 from gpucert.config import Config
-from gpucert.inventory.node import GpuNode
+from gpucert.inventory.node import GpuNode, Resource
 from gpucert.probes.budget import Demand
 from gpucert.run.permissions import Use
 
@@ -24,13 +24,21 @@ class Probe:
     image: str
     uses: tuple[Use, ...]
     """The permissions that it needs beyond those of every probe."""
+    wants: Callable[[GpuNode], list[Resource]] | None
+    """It needs a free slot of one of these. None for a probe that only looks, and so runs on a busy node too."""
+    optional: frozenset[str]
+    """The needs that it can do without: it gets None for one that was left untested."""
 
 
 PROBES: dict[str, Probe] = {}
 
 
 def probe(
-    demand: Callable[[GpuNode, Config], Demand] | None = None, *, image: str = "vectoradd", uses: tuple[Use, ...] = ()
+    demand: Callable[[GpuNode, Config], Demand] | None = None,
+    *,
+    image: str = "vectoradd",
+    uses: tuple[Use, ...] = (),
+    wants: Callable[[GpuNode], list[Resource]] | None = lambda node: node.advertised,
 ) -> Callable[[Callable[..., Any]], object]:
     """Make a function `(bench, other probes...)` a fixture.
 
@@ -40,7 +48,9 @@ def probe(
 
     def declare(function: Callable[..., Any]) -> object:
         name = function.__name__
-        PROBES[name] = Probe(name, function, tuple(inspect.signature(function).parameters)[1:], demand, image, uses)
+        needs = list(inspect.signature(function).parameters.values())[1:]
+        optional = frozenset(each.name for each in needs if each.default is None)
+        PROBES[name] = Probe(name, function, tuple(each.name for each in needs), demand, image, uses, wants, optional)
 
         def fixture(node: GpuNode, observe: Callable[[str], object]) -> object:
             return observe(name)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
+from gpucert.diagnosis import findings, stack
 from gpucert.inventory.node import GpuNode
 from gpucert.kube.client import Api, ApiError
 from gpucert.outcomes import Blocked, ClusterFault, CouldNotAsk, Problem, Untested
@@ -14,7 +15,7 @@ from gpucert.probes.admission import Admission
 from gpucert.probes.bench import Bench
 from gpucert.probes.board import Board
 from gpucert.probes.budget import Budget, Demand
-from gpucert.probes.probe import Probe
+from gpucert.probes.probe import PROBES, Probe
 from gpucert.probes.trail import Trail
 from gpucert.run import permissions
 from gpucert.run.plan import Plan
@@ -43,6 +44,10 @@ def as_problem(error: BaseException) -> Problem:
     problem = CouldNotAsk(f"{type(error).__name__}: {error}")
     problem.__cause__ = error
     return problem
+
+
+def _wanted(probe: Probe, node: GpuNode) -> set[str]:
+    return {each.name for each in probe.wants(node)} if probe.wants else set()
 
 
 class Shard:
@@ -94,31 +99,43 @@ class Shard:
     def _run(self, node: GpuNode, probe: Probe, done: dict[str, ProbeRun], run: ProbeRun) -> None:
         for name, earlier in done.items():
             if isinstance(fault := earlier.problem, ClusterFault):
-                if name in probe.needs or (fault.finding and fault.finding.layer in _BREAKS_EVERY_POD):
+                same_gpus = _wanted(PROBES[name], node) & _wanted(probe, node)
+                if name in probe.needs or (same_gpus and fault.finding and fault.finding.layer in _BREAKS_EVERY_POD):
                     raise Blocked(fault)
             elif earlier.problem and name in probe.needs:
+                if name in probe.optional and not isinstance(earlier.problem, Blocked):
+                    continue
                 raise earlier.problem
         self._plan.stop.raise_if_requested()
-        if problem := self._plan.obstacle(node):
-            raise problem
+        self._require_way(probe, node)
         if refusal := permissions.refusal(self._plan.workspace.lacking, *probe.uses):
             raise Untested(refusal)
 
         bench = Bench(self._api, self._plan, self._watching(), self._admission, self._budget, node, run.trail)
         if probe.demand and (done or time.monotonic() - self._started > FRESH_SECONDS):
             bench.node = bench.look_again()
-            if problem := self._plan.obstacle(bench.node):
-                raise problem
+            self._require_way(probe, bench.node)
         with self._budget.reserve(probe.demand(bench.node, self._plan.config) if probe.demand else Demand()):
             try:
                 run.observation = probe.function(bench, *(done[name].observation for name in probe.needs))
             except Exception as error:
                 run.problem = as_problem(error)
                 if isinstance(run.problem, ClusterFault):
+                    run.problem = stack.deepened(run.problem, node)
                     self._tell(node.name, run)  # now, not after its pods have gone
             # An interrupt or a node that leaves takes nothing from what was observed. The final sweep removes the rest.
             with contextlib.suppress(Untested):
                 bench.close(run.problem)
+
+    def _require_way(self, probe: Probe, node: GpuNode) -> None:
+        if probe.wants and (problem := self._plan.obstacle(node, probe.wants(node))):
+            raise problem
+        if not node.ready:
+            raise Blocked(ClusterFault(node.condition, findings.NODE_DOWN))
+        if problem := self._plan.withdrawn(node):
+            raise problem
+        if self._plan.workspace.unusable:
+            raise Untested(self._plan.workspace.unusable)
 
     def _watching(self) -> Board:
         with self._lock:

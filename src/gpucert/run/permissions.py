@@ -10,7 +10,7 @@ from gpucert.kube import objects
 from gpucert.kube.client import Api
 from gpucert.kube.objects import Kind
 
-Use = Literal["probes", "jobs", "quota", "preemption", "secrets", "own-namespace", "optional"]
+Use = Literal["probes", "jobs", "quota", "preemption", "claims", "secrets", "own-namespace", "optional"]
 """What cannot be done without a permission."""
 
 
@@ -29,6 +29,8 @@ def _grant(verbs: str, kind: Kind, use: Use, *, cluster_wide: bool = False) -> l
     return [Permission(verb, kind, use, cluster_wide) for verb in verbs.split()]
 
 
+_DRA = "resource.k8s.io/v1"
+
 PERMISSIONS = [
     *_grant("list watch", objects.NODES, "probes", cluster_wide=True),
     *_grant("list", objects.PODS, "probes", cluster_wide=True),
@@ -36,7 +38,11 @@ PERMISSIONS = [
     *_grant("list", objects.PRIORITY_CLASSES, "probes", cluster_wide=True),
     *_grant("list", objects.EVENTS, "preemption", cluster_wide=True),
     *_grant("list", objects.RUNTIME_CLASSES, "optional", cluster_wide=True),
-    *_grant("list", Kind("resource.k8s.io/v1", "resourceslices"), "optional", cluster_wide=True),
+    *_grant("list", Kind(_DRA, "resourceslices"), "optional", cluster_wide=True),
+    *_grant("list", Kind(_DRA, "resourceclaims"), "claims", cluster_wide=True),
+    *_grant("list", objects.DAEMON_SETS, "optional", cluster_wide=True),
+    *_grant("list", Kind("nvidia.com/v1", "clusterpolicies"), "optional", cluster_wide=True),
+    *_grant("list", Kind("nvidia.com/v1alpha1", "gpuclusters"), "optional", cluster_wide=True),
     *_grant("get", objects.NAMESPACES, "optional", cluster_wide=True),
     *_grant("create list watch delete", objects.NAMESPACES, "own-namespace", cluster_wide=True),
     *_grant("create get delete", objects.PRIORITY_CLASSES, "own-namespace", cluster_wide=True),
@@ -48,6 +54,8 @@ PERMISSIONS = [
     *_grant("list", objects.LIMIT_RANGES, "optional"),
     *_grant("create get patch delete deletecollection", objects.JOBS, "jobs"),
     *_grant("create get delete deletecollection", objects.QUOTAS, "quota"),
+    *_grant("create get delete deletecollection", Kind(_DRA, "resourceclaimtemplates"), "claims"),
+    *_grant("get watch", Kind(_DRA, "resourceclaims"), "claims"),
     *_grant("create get deletecollection", objects.SECRETS, "secrets"),
 ]
 

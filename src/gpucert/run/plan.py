@@ -8,11 +8,11 @@ from pathlib import Path
 
 from gpucert import templates
 from gpucert.config import Config
-from gpucert.diagnosis import findings
+from gpucert.diagnosis import findings, stack
 from gpucert.inventory.discovery import Cluster, Selection
-from gpucert.inventory.node import GpuNode
+from gpucert.inventory.node import GpuNode, Resource
 from gpucert.kube.access import Access
-from gpucert.kube.objects import Obj
+from gpucert.kube.objects import Obj, untolerated
 from gpucert.outcomes import Blocked, ClusterFault, Problem, Unavailable, Untested
 from gpucert.run.stop import Stop
 from gpucert.run.workspace import Workspace
@@ -61,16 +61,19 @@ class Plan:
     def pools(self) -> dict[str, list[str]]:
         """For each pool, the node that stands for it, and all of its nodes."""
         members = defaultdict(list)
-        for node in self.cluster.nodes.values():
-            members[node.pool].append(node.name)
+        for each in self.cluster.nodes.values():
+            members[each.pool].append(each.name)
         # A node that offers nothing says nothing about its kind, and `inventory` reports it anyway.
-        usable = [names for names in members.values() if self.cluster.nodes[names[0]].advertised]
+        usable = [
+            names for names in members.values() if (node := self.cluster.nodes[names[0]]).advertised or node.intel
+        ]
         return {self.best_of(names): names for names in usable or members.values()}
 
     def best_of(self, names: list[str]) -> str:
         def rank(name: str) -> tuple[bool, bool, int, str]:
             node = self.cluster.nodes[name]
             ailing = any(each.allocatable < each.capacity for each in node.advertised)
+            ailing = ailing or bool(stack.unready(node))
             return self.obstacle(node) is not None, ailing, len(node.tenants), name
 
         return min(names, key=rank)
@@ -83,23 +86,26 @@ class Plan:
             return Unavailable("the node is cordoned; --include-cordoned tests it")
         return None
 
-    def obstacle(self, node: GpuNode) -> Problem | None:
-        """Why no probe can go to a node now."""
+    def obstacle(self, node: GpuNode, wanted: list[Resource] | None = None) -> Problem | None:
+        """Why a probe that wants one of these resources, or else any GPU at all, cannot go to a node now."""
         if problem := self.withdrawn(node):
             return problem
         if not node.ready:
             return Blocked(ClusterFault(node.condition, findings.NODE_DOWN))
-        if not node.advertised:
-            if "gpu.nvidia.com" in node.dra_devices:
-                return Untested("the node offers its GPUs through DRA only, which gpucert cannot probe")
-            return Blocked(ClusterFault("no GPU resource is allocatable", findings.NOT_ADVERTISED))
+        if wanted is None:
+            wanted = node.advertised if node.nvidia else [node.intel] if node.intel else []
+        if not any(each.allocatable for each in wanted):
+            denied = self.cluster.denied.get("resourceslices") if not node.resources and not node.intel else None
+            only_intel = node.intel_gpus and wanted in ([], [node.intel]) and node.advertised
+            why = stack.why_no_intel_gpu_is_offered if only_intel else stack.why_nothing_is_offered
+            return Untested(denied) if denied else Blocked(why(node))
         if reason := self.workspace.unusable or self.cluster.pods_denied:
             return Untested(reason)
         if taints := self._untolerated(node):
             return Untested(f"the node has the taint {some(taints)}; add it to `tolerations`")
         if node.name in self.taken:
             return Unavailable(f"run {self.taken[node.name]} is testing the node; --wait waits for it")
-        if not any(map(node.free, node.advertised)):
+        if not any(map(node.free, wanted)):
             return Unavailable(f"every GPU is held: {some(node.holders)}")
         return None
 
@@ -109,16 +115,4 @@ class Plan:
             *self.config.patches.pod.get("spec", {}).get("tolerations", []),
             *self.tolerations,
         ]
-        return [
-            f"{taint['key']}={taint.get('value', '')}:{taint['effect']}"
-            for taint in node.taints
-            if taint["effect"] != "PreferNoSchedule" and not any(_tolerates(each, taint) for each in tolerations)
-        ]
-
-
-def _tolerates(toleration: Obj, taint: Obj) -> bool:
-    return (
-        toleration.get("key") in (None, "", taint["key"])
-        and toleration.get("effect") in (None, "", taint["effect"])
-        and (toleration.get("operator") == "Exists" or toleration.get("value", "") == taint.get("value", ""))
-    )
+        return untolerated(node.taints, tolerations)

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from gpucert.diagnosis import stack
 from gpucert.inventory.discovery import discover
 from gpucert.kube.client import Api, ApiError
 from gpucert.kube.watch import TimedOut, wait
@@ -102,6 +103,7 @@ def _unsettled(plan: Plan) -> list[str]:
     reasons = []
     for name, node in plan.cluster.nodes.items():
         short = any(node.free(each) < each.capacity and not node.is_leftover(each) for each in node.resources)
-        if not plan.withdrawn(node) and (reason := plan.obstacle(node) or (short and "not all of its GPUs are free")):
+        reason = plan.obstacle(node) or some(stack.unready(node), 2) or (short and "not all of its GPUs are free")
+        if reason and not plan.withdrawn(node):
             reasons.append(f"{name} ({reason})")
     return reasons if plan.cluster.nodes else ["there is no GPU node yet"]

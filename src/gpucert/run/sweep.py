@@ -3,6 +3,7 @@
 import contextlib
 
 from gpucert import labels
+from gpucert.inventory import dra
 from gpucert.kube.client import Api, ApiError
 from gpucert.kube.objects import (
     CONFIG_MAPS,
@@ -13,6 +14,7 @@ from gpucert.kube.objects import (
     PRIORITY_CLASSES,
     QUOTAS,
     SECRETS,
+    Kind,
     Obj,
     dig,
     full_name,
@@ -20,6 +22,7 @@ from gpucert.kube.objects import (
     timestamp,
 )
 from gpucert.kube.watch import TimedOut, wait_in
+from gpucert.run import undo
 
 
 def sweep(api: Api, run_id: str, namespace: str | None, *, own_namespace: bool, timeout: float) -> list[str]:
@@ -27,7 +30,10 @@ def sweep(api: Api, run_id: str, namespace: str | None, *, own_namespace: bool, 
     selector = f"{labels.RUN}={run_id}"
     left: list[str] = []
     if namespace:
-        for kind in (JOBS, PODS, QUOTAS, SECRETS, CONFIG_MAPS):
+        undo.restore_all(api, namespace, selector)
+        version = dra.served_version(api.get("/apis")["groups"])
+        templates = [Kind(version, "resourceclaimtemplates")] if version else []
+        for kind in (JOBS, PODS, QUOTAS, SECRETS, CONFIG_MAPS, *templates):
             try:
                 api.delete(kind.path(namespace), labelSelector=selector)
             except ApiError as error:
@@ -36,6 +42,8 @@ def sweep(api: Api, run_id: str, namespace: str | None, *, own_namespace: bool, 
         if own_namespace:
             api.delete(NAMESPACES.path(name=namespace))
         left += _stuck_pods(api, namespace, selector, timeout)
+        if version and not left and not own_namespace:
+            left += _stuck_claims(api, Kind(version, "resourceclaims").path(namespace), selector, timeout)
     for each in api.items(PRIORITY_CLASSES.path(), labelSelector=selector):
         api.delete(PRIORITY_CLASSES.path(name=name_of(each)))
     if namespace:
@@ -61,6 +69,18 @@ def _stuck_pods(api: Api, namespace: str, selector: str, timeout: float) -> list
     return [
         f"pod {full_name(pod)} on {pod['spec'].get('nodeName', 'no node')} is stuck in Terminating" for pod in remaining
     ]
+
+
+def _stuck_claims(api: Api, path: str, selector: str, timeout: float) -> list[str]:
+    """The garbage collector removes a pod's claims after the pod."""
+    try:
+        wait_in(api, path, "claims to go", lambda found: not found, timeout=timeout, labelSelector=selector)
+    except TimedOut as error:
+        return [str(error)]
+    except ApiError as error:
+        if not error.denied:
+            raise
+    return []
 
 
 def _namespace_goes(api: Api, selector: str, timeout: float) -> bool:

@@ -11,6 +11,9 @@ import aiohttp
 Obj = dict[str, Any]
 
 _STRATEGIC = {"Content-Type": "application/strategic-merge-patch+json"}
+_MERGE = {"Content-Type": "application/merge-patch+json"}
+_CUSTOM = "/apis/nvidia.com/"
+"""Custom resources take no strategic patch."""
 
 
 class Rejected(Exception):
@@ -31,7 +34,7 @@ class NodeApi:
         """Like a kubelet, keep trying for as long as the server is away."""
         while True:
             try:
-                headers = _STRATEGIC if method == "PATCH" else None
+                headers = None if method != "PATCH" else _MERGE if path.startswith(_CUSTOM) else _STRATEGIC
                 async with self._session.request(method, path, json=body, headers=headers) as response:
                     if response.status < 300:
                         return dict(await response.json())

@@ -19,10 +19,12 @@ import urllib3
 import yaml
 
 from gpucert.errors import GpucertError
+from gpucert.sandbox.api import Obj
 from gpucert.sandbox.model import ControlPlaneSettings
 
 START_SECONDS = 120
 _PR_SET_PDEATHSIG = 1
+_CLIENT = {"leader-elect": "false", "secure-port": 0}
 
 
 def free_ports(number: int) -> list[int]:
@@ -32,8 +34,16 @@ def free_ports(number: int) -> list[int]:
 
 class ControlPlane:
     def __init__(
-        self, binaries: Path, folder: Path, settings: ControlPlaneSettings, *, real_kubelet: bool = False
+        self,
+        binaries: Path,
+        folder: Path,
+        settings: ControlPlaneSettings,
+        *,
+        real_kubelet: bool = False,
+        dra_beta: str | None = None,
     ) -> None:
+        self._dra_beta = dra_beta
+        self._gates = {"feature-gates": "DynamicResourceAllocation=true"} if dra_beta else {}
         self._binaries, self._folder, self._settings, self._real_kubelet = binaries, folder, settings, real_kubelet
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
         self._etcd, self._peer, self._port = free_ports(3)
@@ -64,12 +74,12 @@ class ControlPlane:
         self._await("etcd", f"{etcd}/health")
         self.start_api_server()
 
-        client = {"leader-elect": "false", "secure-port": 0}
         rate = {"kube-api-qps": 2000, "kube-api-burst": 4000}
         self._spawn(
             "kube-controller-manager",
             {
-                **client,
+                **_CLIENT,
+                **self._gates,
                 **rate,
                 "kubeconfig": self.kubeconfig,
                 "service-account-private-key-file": self._key,
@@ -78,17 +88,25 @@ class ControlPlane:
                 "node-monitor-grace-period": "10m",  # so that a thousand nodes need not renew every ten seconds
             },
         )
-        if self._settings.scheduler != "stopped":
-            disabled = [{"name": "DefaultPreemption"}] if self._settings.scheduler == "no-preemption" else []
-            profile = {
-                "apiVersion": "kubescheduler.config.k8s.io/v1",
-                "kind": "KubeSchedulerConfiguration",
-                "clientConnection": {"kubeconfig": str(self.kubeconfig), "qps": 2000, "burst": 4000},
-                "leaderElection": {"leaderElect": False},
-                "profiles": [{"plugins": {"postFilter": {"disabled": disabled}}}],
-            }
-            (self._folder / "scheduler.yaml").write_text(yaml.safe_dump(profile))
-            self._spawn("kube-scheduler", {**client, "config": self._folder / "scheduler.yaml"})
+        profiles: dict[str, Obj] = {
+            "no-preemption": {"plugins": {"postFilter": {"disabled": [{"name": "DefaultPreemption"}]}}},
+            "ignores-gpus": {
+                "pluginConfig": [{"name": "NodeResourcesFit", "args": {"ignoredResourceGroups": ["nvidia.com"]}}]
+            },
+        }
+        self.start_scheduler("default-scheduler", profiles.get(self._settings.scheduler, {}), [])
+
+    def start_scheduler(self, name: str, profile: Obj, extenders: list[Obj]) -> None:
+        config = {
+            "apiVersion": "kubescheduler.config.k8s.io/v1",
+            "kind": "KubeSchedulerConfiguration",
+            "clientConnection": {"kubeconfig": str(self.kubeconfig), "qps": 2000, "burst": 4000},
+            "leaderElection": {"leaderElect": False},
+            "profiles": [{"schedulerName": name, **profile}],
+            "extenders": extenders,
+        }
+        (self._folder / f"{name}.yaml").write_text(yaml.safe_dump(config))
+        self._spawn("kube-scheduler", {**_CLIENT, **self._gates, "config": self._folder / f"{name}.yaml"}, name)
 
     def start_api_server(self) -> None:
         flags = {
@@ -116,6 +134,9 @@ class ControlPlane:
             "allow-privileged": "true",
             "feature-gates": "WatchList=false",  # conda-forge's etcd may be too old for it
         }
+        if self._dra_beta:  # the scheduler of 1.33 still speaks v1beta1
+            flags["feature-gates"] = f"{flags['feature-gates']},{self._gates['feature-gates']}"
+            flags["runtime-config"] = ",".join(f"{each}=true" for each in {"resource.k8s.io/v1beta1", self._dra_beta})
         if not self._real_kubelet:  # which signs its own certificate
             flags["kubelet-certificate-authority"] = self.ca
         if not self._settings.quota_admission:
@@ -158,10 +179,10 @@ class ControlPlane:
         self.kubeconfig.touch(0o600)
         self.kubeconfig.write_text(yaml.safe_dump(config))
 
-    def _spawn(self, program: str, flags: dict[str, object]) -> None:
+    def _spawn(self, program: str, flags: dict[str, object], name: str | None = None) -> None:
         libc = ctypes.CDLL(None)
-        with (self._folder / f"{program}.log").open("ab") as log:
-            self._processes[program] = subprocess.Popen(
+        with (self._folder / f"{name or program}.log").open("ab") as log:
+            self._processes[name or program] = subprocess.Popen(
                 [self._binaries / program, *(f"--{key}={value}" for key, value in flags.items())],
                 stdin=subprocess.DEVNULL,
                 stdout=log,

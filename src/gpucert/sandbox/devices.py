@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from gpucert.sandbox.model import Device, Machine
 
+HAMI_SPLIT = 10
+
 
 class AllocationFailed(Exception):
     pass
@@ -22,7 +24,9 @@ def slots(machine: Machine) -> list[Slot]:
     for device in machine.devices() if machine.plugin != "absent" else ():
         mixed = device.profile and machine.mig_strategy == "mixed"
         resource = f"nvidia.com/mig-{device.profile}" if mixed else "nvidia.com/gpu"
-        if sharing := machine.sharing:
+        if machine.stack == "hami":
+            found += [Slot(f"{device.uuid}-{n}", resource, device) for n in range(HAMI_SPLIT)]
+        elif sharing := machine.stale_sharing or machine.sharing:
             resource += ".shared" if sharing.rename else ""
             found += [Slot(f"{device.uuid}::{n}", resource, device) for n in range(sharing.replicas)]
         else:
@@ -31,7 +35,7 @@ def slots(machine: Machine) -> list[Slot]:
 
 
 def healthy(machine: Machine, slot: Slot) -> bool:
-    return machine.plugin == "running" and slot.device.state.healthy
+    return machine.plugin == "running" and machine.allocator != "withholds" and slot.device.state.healthy
 
 
 class DeviceManager:
@@ -42,12 +46,14 @@ class DeviceManager:
     def allocate(self, machine: Machine, pod: str, resource: str, number: int) -> list[str]:
         """The UUIDs for a container, from the devices with the fewest slots taken."""
         candidates = [each for each in slots(machine) if each.resource == resource and healthy(machine, each)]
-        free = [each for each in candidates if each.id not in self._held]
+        free = [each for each in candidates if each.id not in self._held and machine.allocator != "keeps-deleted"]
         if len(free) < number:
             raise AllocationFailed(
                 f"requested number of devices unavailable for {resource}. Requested: {number}, Available: {len(free)}"
             )
-        sharing = machine.sharing
+        sharing = machine.stale_sharing or machine.sharing
+        if number > 1 and sharing and machine.stack == "gke":
+            raise AllocationFailed(f"rpc error: code = Unknown desc = invalid request for sharing GPU, found {number}")
         if number > 1 and sharing and (sharing.fail_requests_greater_than_one or sharing.strategy == "mps"):
             raise AllocationFailed(
                 "rpc error: code = Unknown desc = invalid allocation request for "

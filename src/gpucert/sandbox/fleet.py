@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 import ssl
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -11,14 +10,17 @@ import aiohttp
 from aiohttp import web
 
 from gpucert.errors import GpucertError
-from gpucert.sandbox import residents
+from gpucert.sandbox import dra, gpu_operator, hami, node_object, residents, stacks
 from gpucert.sandbox.api import NodeApi, Obj, Rejected
 from gpucert.sandbox.control_plane import START_SECONDS, ControlPlane
 from gpucert.sandbox.images import Images
+from gpucert.sandbox.kubelet_server import KubeletServer
 from gpucert.sandbox.model import Scenario
 from gpucert.sandbox.node import Node
+from gpucert.sandbox.operand import OperandWorker
 from gpucert.sandbox.pod import PodWorker
 from gpucert.sandbox.webhooks import Webhook
+from gpucert.sandbox.worker import Worker
 
 RENEW_SECONDS = 120
 _NOT_READY = "node.kubernetes.io/not-ready"
@@ -27,8 +29,8 @@ _NOT_READY = "node.kubernetes.io/not-ready"
 class Fleet:
     def __init__(self, scenario: Scenario, plane: ControlPlane, folder: Path, tasks: asyncio.TaskGroup) -> None:
         self._scenario, self._plane, self._folder, self._tasks = scenario, plane, folder, tasks
-        self._workers: dict[str, PodWorker] = {}
-        self._by_name: dict[tuple[str, str], PodWorker] = {}
+        self._workers: dict[str, Worker] = {}
+        self._by_name: dict[tuple[str, str], Worker] = {}
         self.nodes: dict[str, Node] = {}
 
     async def start(self, stack: contextlib.AsyncExitStack) -> None:
@@ -41,20 +43,27 @@ class Fleet:
             read_bufsize=2**21,
         )
         self._api = api = NodeApi(await stack.enter_async_context(session))
-        kubelet = web.Application()
-        kubelet.router.add_get("/containerLogs/{namespace}/{pod}/{container}", self._log)
+        kubelet = KubeletServer(self._by_name).app
+        kubelet.router.add_post("/hami/filter", hami.Extender(api, self.nodes).filter)
         port = await self._serve(stack, kubelet, ssl.CERT_REQUIRED)
         images = Images(self._folder / "images")
         images.build()
         version = (await api.call("GET", "/version"))["gitVersion"]
         for each in scenario.nodes:
-            self.nodes[each.name] = Node(api, each, self._folder / "nodes" / each.name, images, port, version)
+            self.nodes[each.name] = Node(
+                api, each, self._folder / "nodes" / each.name, images, port, version, dra.api_path(scenario.kubernetes)
+            )
 
         await self._until("/api/v1/namespaces/kube-node-lease", bool)
         await asyncio.gather(*(node.register() for node in self.nodes.values()))
         await self._create(residents.prerequisites(scenario))
-        if scenario.control_plane.webhooks:
-            webhook = Webhook(scenario.control_plane.webhooks)
+        hooks: list[str] = [*scenario.control_plane.webhooks]
+        if any(each.stack == "hami" for each in scenario.nodes):
+            hooks.append("hami")
+            extender = hami.settings(f"https://127.0.0.1:{port}/hami", str(plane.ca), str(plane.identity))
+            plane.start_scheduler(hami.SCHEDULER, {}, [extender])
+        if hooks:
+            webhook = Webhook(hooks)
             registration = webhook.registration(
                 await self._serve(stack, webhook.app, ssl.CERT_NONE), plane.ca.read_bytes()
             )
@@ -63,13 +72,36 @@ class Fleet:
         self._tasks.create_task(self._renew_leases())
         for namespace in ("default", "kube-system"):
             await self._until(f"/api/v1/namespaces/{namespace}/serviceaccounts/default", bool)
+        await self._install_stacks()
         await self._create(residents.pods(scenario))
         await self._until("/api/v1/nodes", self._untainted)
         await self._until("/api/v1/namespaces/default/pods?fieldSelector=status.phase=Pending", self._tenants_run)
+        if scenario.control_plane.scheduler == "stopped":
+            plane.stop("default-scheduler")
+
+    async def _install_stacks(self) -> None:
+        scenario, nodes = self._scenario, self.nodes.values()
+        if not stacks.installed(scenario):
+            return
+        if operated := any(each.stack == "operator" for each in scenario.nodes):
+            await self._create([gpu_operator.DEFINITION])
+        for namespace in {each.namespace for each in stacks.installed(scenario)}:
+            await self._until(f"/api/v1/namespaces/{namespace}/serviceaccounts/default", bool)
+        await self._create(
+            [*stacks.objects(scenario), *dra.objects(scenario), *gpu_operator.failing_cuda_validators(scenario)]
+        )
+        self._tasks.create_task(self._follow_configs())
+        await self._until("/version", lambda _: all(map(_stack_has_started, nodes)))
+        await asyncio.gather(*(each.become(each.given) for each in nodes))
+        if operated:
+            await self._until(gpu_operator.POLICIES, bool)
+            await self._create([(gpu_operator.POLICIES, gpu_operator.POLICY)])
+            await gpu_operator.post_state(self._api, nodes)
+            self._tasks.create_task(gpu_operator.reconcile(self._api, nodes))
 
     def kill_containers(self) -> None:
         for worker in self._workers.values():
-            for container in worker.containers.values():
+            for container in worker.containers.values() if isinstance(worker, PodWorker) else ():
                 if container.running:
                     container.kill()
 
@@ -80,7 +112,7 @@ class Fleet:
 
     def _tenants_run(self, pending: Obj) -> bool:
         machines = [self.nodes[each["spec"]["nodeName"]].machine for each in pending["items"]]
-        return all(each.kubelet == "stopped" or each.runtime == "no-handler" for each in machines)
+        return all(each.kubelet == "stopped" or each.runtime in ("no-handler", "no-sandbox") for each in machines)
 
     async def _until(self, path: str, holds: Callable[[Obj], bool]) -> None:
         try:
@@ -118,15 +150,26 @@ class Fleet:
         async for change, pod in self._api.follow("/api/v1/pods?fieldSelector=spec.nodeName!="):
             meta, node = pod["metadata"], self.nodes.get(pod["spec"].get("nodeName"))
             if meta["uid"] not in self._workers and node and node.machine.kubelet == "running" and change != "DELETED":
-                worker = self._workers[meta["uid"]] = self._by_name[meta["namespace"], meta["name"]] = PodWorker(
-                    node, pod
-                )
+                part = stacks.PARTS.get(meta.get("labels", {}).get("app"))
+                worker = OperandWorker(node, pod, part) if part else PodWorker(node, pod)
+                self._workers[meta["uid"]] = self._by_name[meta["namespace"], meta["name"]] = worker
                 self._tasks.create_task(worker.live())
             if (known := self._workers.get(meta["uid"])) and (change == "DELETED" or "deletionTimestamp" in meta):
                 known.delete(meta.get("deletionGracePeriodSeconds", 0))
                 if change == "DELETED":
                     del self._workers[meta["uid"]]
+                    known.node.bookings.pop(meta["uid"], None)
                     self._by_name.pop((meta["namespace"], meta["name"]), None)
+
+    async def _follow_configs(self) -> None:
+        configs = stacks.configs(self._scenario)
+        async for _, obj in self._api.follow("/api/v1/nodes?labelSelector="):
+            node, key = (
+                self.nodes.get(obj["metadata"]["name"]),
+                obj["metadata"]["labels"].get(stacks.CONFIG_LABEL, "default"),
+            )
+            if node and node.given.stack in ("plugin", "operator") and key in configs and node.given.nfd == "right":
+                await node.share(configs[key])
 
     async def _renew_leases(self) -> None:
         while True:
@@ -135,14 +178,8 @@ class Fleet:
                 await node.renew()
                 await asyncio.sleep(RENEW_SECONDS / 2 / len(self.nodes))
 
-    async def _log(self, request: web.Request) -> web.Response:
-        namespace, pod, name = (request.match_info[key] for key in ("namespace", "pod", "container"))
-        worker = self._by_name.get((namespace, pod))
-        if not worker or name not in worker.containers:
-            raise web.HTTPBadRequest(text=f'container "{name}" in pod "{pod}" is waiting to start: ContainerCreating')
-        log = worker.containers[name].log
-        with (log if log.exists() else Path(os.devnull)).open("rb") as file:
-            data = file.read(int(request.query.get("limitBytes", -1)))
-        if tail := request.query.get("tailLines"):
-            data = b"".join(data.splitlines(keepends=True)[-int(tail) :])
-        return web.Response(body=data, content_type="text/plain")
+
+def _stack_has_started(node: Node) -> bool:
+    labels = node_object.labels(node.given)
+    due = {each.job for each in stacks.parts(node.given) if each.goes_to(labels)}
+    return node.given.kubelet == "stopped" or due <= node.parts_ready.keys()

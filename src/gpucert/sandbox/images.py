@@ -11,7 +11,7 @@ from gpucert.sandbox import tools
 from gpucert.sandbox.model import Machine
 
 _UTILITIES = (
-    "sh bash cat cut date echo env false grep head ls mkdir rm sed sleep tail test timeout touch tr true wc yes"
+    "sh bash cat chmod cut date echo env false grep head ls mkdir rm sed sleep tail test timeout touch tr true wc yes"
 )
 _WORKLOADS = {
     "rapidsai/base:": ("python3",),
@@ -44,7 +44,11 @@ class Images:
                 (self.root / "bin" / name).symlink_to(path)
         tools.install("nvidia-smi.sh", self.root / "driver/nvidia-smi")
         tools.install("df.sh", self.root / "bin/df")
+        tools.install("nvidia-smi.sh", self.root / "mounted-driver/bin/nvidia-smi")
+        tools.install("nvidia-smi.sh", self.root / "mounted-driver/lib/nvidia-smi")
         tools.install("vectoradd.sh", self.root / "cuda-samples/sample")
+        tools.install("nbody.sh", self.root / "cuda-samples/nbody")
+        tools.install("cc.sh", self.root / "compiler/cc")
         (self.root / "cache").mkdir()
         (self.root / "lib").mkdir()
         (self.root / "lib/standins").symlink_to(tools.STANDINS)
@@ -69,7 +73,8 @@ class Images:
 
     def environment(self, image: str, home: Path, *, with_driver: bool) -> dict[str, str]:
         """What the image itself sets. `home` is a folder of the pod's own."""
-        path = os.pathsep.join(str(self.root / each) for each in ["bin", *["driver"] * with_driver])
+        folders = ["bin", *["driver"] * with_driver, *["compiler"] * ("oneapi" in image)]
+        path = os.pathsep.join(str(self.root / each) for each in folders)
         if not (workload := _workload(image)):
             return {"PATH": path}
         return {
@@ -86,7 +91,7 @@ class Images:
     def folders(self, image: str) -> dict[str, Path]:
         if (workload := _workload(image)) and workload in _PROGRAM_FOLDERS:
             return {_PROGRAM_FOLDERS[workload]: self._programs(workload)}
-        return {"/cuda-samples": self.root / "cuda-samples"} if "vectoradd" in image else {}
+        return {"/cuda-samples": self.root / "cuda-samples"} if "cuda-sample" in image else {}
 
     def can_pull(self, machine: Machine, image: str) -> bool:
         if any(part in image for part in machine.missing_images):
@@ -95,4 +100,4 @@ class Images:
 
     def is_probe(self, image: str) -> bool:
         """Whether it has to be pulled, unlike the images of what already runs on a node."""
-        return "cuda-sample" in image or _workload(image) is not None
+        return any(each in image for each in ("cuda-sample", "busybox", "oneapi")) or _workload(image) is not None

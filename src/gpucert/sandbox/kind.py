@@ -19,7 +19,7 @@ from gpucert import labels, templates
 from gpucert.errors import GpucertError
 from gpucert.kube.access import Access
 from gpucert.kube.client import Api, ApiError
-from gpucert.kube.objects import NODES, RUNTIME_CLASSES, Kind, Obj, condition, dig, merged
+from gpucert.kube.objects import DAEMON_SETS, NODES, RUNTIME_CLASSES, Obj, condition, dig, merged
 from gpucert.kube.watch import TimedOut, wait_in
 from gpucert.sandbox import plugin_folder
 from gpucert.sandbox.model import Machine
@@ -27,7 +27,7 @@ from gpucert.sandbox.model import Machine
 TOOLKIT_CONFIG = Path("/etc/nvidia-container-runtime/config.toml")
 READY_SECONDS = 600
 
-_KINDS = {"DaemonSet": Kind("apps/v1", "daemonsets"), "RuntimeClass": RUNTIME_CLASSES}
+_KINDS = {"DaemonSet": DAEMON_SETS, "RuntimeClass": RUNTIME_CLASSES}
 
 
 @contextlib.contextmanager

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
+from gpucert.sandbox.platform_model import PlatformMachine
 from gpucert.sandbox.workload_model import WorkloadGpuState, WorkloadMachine
 from gpucert.yamlfile import Strict
 
@@ -17,12 +18,13 @@ class Card:
     compute: str
     memory_mib: int
     power_limit_w: int
+    """Either is 0 where the card reports none."""
     ecc: bool = True
     row_remapping: bool = True
     mig: bool = False
 
 
-CardName = Literal["a100", "h100", "l40s", "t4", "rtx-2080", "a100-vgpu"]
+CardName = Literal["a100", "h100", "l40s", "t4", "rtx-2080", "a100-vgpu", "gb10"]
 CARDS: dict[CardName, Card] = {
     "a100": Card("NVIDIA A100-SXM4-40GB", "ampere", "8.0", 40960, 400, mig=True),
     "h100": Card("NVIDIA H100 80GB HBM3", "hopper", "9.0", 81559, 700, mig=True),
@@ -30,6 +32,7 @@ CARDS: dict[CardName, Card] = {
     "t4": Card("Tesla T4", "turing", "7.5", 15360, 70, row_remapping=False),
     "rtx-2080": Card("NVIDIA GeForce RTX 2080", "turing", "7.5", 8192, 215, ecc=False, row_remapping=False),
     "a100-vgpu": Card("GRID A100-40C", "ampere", "8.0", 40960, 0, row_remapping=False),
+    "gb10": Card("NVIDIA GB10", "blackwell", "12.1", 0, 0, ecc=False, row_remapping=False),
 }
 
 
@@ -47,13 +50,24 @@ class GpuState(WorkloadGpuState):
     needs_reset: bool = False
     licensed: bool = True
     pcie_width: int = 16
+    xid: int = 0
+    """The last that the exporter saw."""
 
 
-class Sharing(Strict):
-    strategy: Literal["time-slicing", "mps"] = "time-slicing"
-    replicas: int = Field(ge=2)
-    rename: bool = False
-    fail_requests_greater_than_one: bool = False
+Runtime = Literal[
+    "right",
+    "no-handler",
+    "no-injection",
+    "drops-a-gpu",
+    "exposes-all",
+    "never-stops",
+    "loses-gpus",
+    "stale-cdi",
+    "no-hook",
+    "needs-class",
+    "no-sandbox",
+    "caps-memory",
+]
 
 
 @dataclass(frozen=True)
@@ -66,8 +80,17 @@ class Device:
     state: GpuState
     profile: str | None = None
 
+    @property
+    def bus(self) -> str:
+        return f"00000000:{7 + 8 * self.index:02X}:00.0"
 
-class Machine(WorkloadMachine):
+    @property
+    def mig_memory_mib(self) -> int:
+        """A 3g.20gb of an A100 has 19,968 MiB."""
+        return int((self.profile or ".0").partition(".")[2].removesuffix("gb")) * 19968 // 20
+
+
+class Machine(PlatformMachine, WorkloadMachine):
     name: str = Field(pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$")
     copies: int | None = Field(default=None, ge=1, le=5000)
     """Stands for this many machines, named NAME-1 and so on."""
@@ -77,7 +100,6 @@ class Machine(WorkloadMachine):
     """By the index of the card."""
     driver: str = "570.148.08"
     cuda: str = "12.8"
-    sharing: Sharing | None = None
     mig_strategy: Literal["single", "mixed"] = "single"
     gfd: bool = True
     labels: dict[str, str] = {}
@@ -87,9 +109,9 @@ class Machine(WorkloadMachine):
     """Names that the kubelet still lists, with their capacity."""
     kubelet: Literal["running", "stopped"] = "running"
     plugin: Literal["running", "dead", "absent"] = "running"
-    allocator: Literal["right", "leaks", "double-books"] = "right"
-    kernel_module: Literal["loaded", "missing", "mismatched", "no-fabric-manager"] = "loaded"
-    runtime: Literal["right", "no-handler", "no-injection", "drops-a-gpu", "exposes-all", "never-stops"] = "right"
+    allocator: Literal["right", "leaks", "double-books", "keeps-deleted", "withholds"] = "right"
+    kernel_module: Literal["loaded", "missing", "mismatched", "no-fabric-manager", "no-library"] = "loaded"
+    runtime: Runtime = "right"
     runtime_class: str | None = "nvidia"
     """The class that pods need in order to get GPUs. None where the NVIDIA runtime is the default."""
     registry: Literal["reachable", "lacks-images"] = "reachable"
@@ -105,6 +127,10 @@ class Machine(WorkloadMachine):
         if beyond := [index for index in self.states if not 0 <= index < self.gpus]:
             raise ValueError(f"{self.name} has {self.gpus} GPUs, and so none with the index {beyond[0]}")
         return self
+
+    @property
+    def has_exporter(self) -> bool:
+        return bool(self.gpus) and (self.exporter or self.stack == "operator")
 
     def card_uuid(self, index: int) -> str:
         """The same in every run."""
@@ -134,9 +160,9 @@ class Tenant(Strict):
 
 
 class ControlPlaneSettings(Strict):
-    scheduler: Literal["running", "stopped", "no-preemption"] = "running"
+    scheduler: Literal["running", "stopped", "no-preemption", "ignores-gpus"] = "running"
     quota_admission: bool = True
-    webhooks: list[Literal["rounds-requests", "drops-selectors"]] = []
+    webhooks: list[Literal["rounds-requests", "drops-selectors", "widens-claims", "caps-claims"]] = []
 
 
 class Scenario(Strict):

@@ -1,9 +1,10 @@
 """The Node that a kubelet, NFD and GFD would together publish for a machine."""
 
+import json
 from collections import Counter
 
 from gpucert.labels import SIMULATED
-from gpucert.sandbox import devices
+from gpucert.sandbox import devices, stacks
 from gpucert.sandbox.api import Obj, now
 from gpucert.sandbox.model import CARDS, Machine
 
@@ -11,7 +12,35 @@ from gpucert.sandbox.model import CARDS, Machine
 def labels(machine: Machine) -> dict[str, str]:
     own = {"kubernetes.io/hostname": machine.name, "kubernetes.io/os": "linux", SIMULATED: "true"}
     discovered = {f"nvidia.com/{key}": str(value) for key, value in _gfd(machine).items()}
-    return own | (discovered if machine.gfd and machine.gpus else {}) | machine.labels
+    labelled = (
+        machine.gfd and machine.gpus and machine.nfd == "right" and machine.stack in ("static", "plugin", "operator")
+    )
+    return own | (discovered if labelled else {}) | stacks.labels(machine) | machine.labels
+
+
+def annotations(machine: Machine) -> dict[str, str]:
+    """HAMi's register, in the format of the machine's release."""
+    if machine.stack != "hami" or machine.hami == "unregistered" or machine.nfd != "right":
+        return {}
+    card = CARDS[machine.card]
+    alike = {
+        "count": devices.HAMI_SPLIT,
+        "devmem": card.memory_mib,
+        "devcore": 100,
+        "type": f"NVIDIA-{card.name}",
+        "numa": 0,
+    }
+    cards = [
+        {"id": each.uuid, **alike, "health": each.state.healthy, "index": each.index, "mode": "hami-core"}
+        for each in machine.devices()
+    ]
+    if machine.hami_version == "2.8":
+        text = json.dumps([{key: value for key, value in each.items() if value} for each in cards])
+    else:
+        fields = 7 if machine.hami_version == "2.4" else 9
+        words = ([str(v).lower() if isinstance(v, bool) else str(v) for v in each.values()] for each in cards)
+        text = "".join(",".join(each[:fields]) + ":" for each in words)
+    return {"hami.io/node-nvidia-register": text}
 
 
 def _gfd(machine: Machine) -> dict[str, object]:
@@ -21,7 +50,7 @@ def _gfd(machine: Machine) -> dict[str, object]:
     found: dict[str, object] = {
         "gpu.present": "true",
         "gpu.family": card.family,
-        "gpu.memory": card.memory_mib,
+        **({"gpu.memory": card.memory_mib} if card.memory_mib else {}),
         "gpu.compute.major": card.compute.partition(".")[0],
         "gpu.compute.minor": card.compute.partition(".")[2],
         "mig.capable": str(card.mig).lower(),

@@ -1,9 +1,8 @@
-"""What a scenario's cluster holds before any run: device plugins, their configs, a runtime class and tenants."""
+"""What a scenario's cluster holds before any run: namespaces, classes, lone device plugins and tenants."""
 
 from collections.abc import Iterator
 
-import yaml
-
+from gpucert.sandbox import stacks
 from gpucert.sandbox.api import Obj
 from gpucert.sandbox.model import Machine, Scenario
 
@@ -12,6 +11,8 @@ _ANYWHERE = [{"operator": "Exists"}]
 
 
 def prerequisites(scenario: Scenario) -> Iterator[tuple[str, Obj]]:
+    for name in {each.namespace for each in stacks.installed(scenario)} - {"kube-system"}:
+        yield "/api/v1/namespaces", {"metadata": {"name": name}}
     for name in {each.runtime_class for each in scenario.nodes if each.runtime_class}:
         yield "/apis/node.k8s.io/v1/runtimeclasses", {"metadata": {"name": name}, "handler": name}
     for priority in {each.priority for each in scenario.tenants}:
@@ -20,14 +21,17 @@ def prerequisites(scenario: Scenario) -> Iterator[tuple[str, Obj]]:
             {"metadata": {"name": f"tenant.p{priority}"}, "value": priority},
         )
     for machine in scenario.nodes:
-        if machine.sharing:
+        if machine.sharing and machine.stack == "static":
             metadata = {"name": f"device-plugin-{machine.name}"}
-            yield f"{_SYSTEM}/configmaps", {"metadata": metadata, "data": {"config.yaml": _plugin_config(machine)}}
+            yield (
+                f"{_SYSTEM}/configmaps",
+                {"metadata": metadata, "data": {"config.yaml": stacks.plugin_config(machine.sharing)}},
+            )
 
 
 def pods(scenario: Scenario) -> Iterator[tuple[str, Obj]]:
     for machine in scenario.nodes:
-        if machine.gpus and machine.plugin != "absent":
+        if machine.gpus and machine.plugin != "absent" and machine.stack == "static":
             yield f"{_SYSTEM}/pods", _plugin_pod(machine)
     runtime_classes = {each.name: each.runtime_class for each in scenario.nodes}
     for tenant in scenario.tenants:
@@ -44,18 +48,6 @@ def pods(scenario: Scenario) -> Iterator[tuple[str, Obj]]:
             "containers": [container],
         }
         yield "/api/v1/namespaces/default/pods", {"metadata": {"name": tenant.name}, "spec": spec}
-
-
-def _plugin_config(machine: Machine) -> str:
-    assert machine.sharing
-    settings = {
-        "renameByDefault": machine.sharing.rename,
-        "failRequestsGreaterThanOne": machine.sharing.fail_requests_greater_than_one,
-        "resources": [{"name": "nvidia.com/gpu", "replicas": machine.sharing.replicas}],
-    }
-    return yaml.safe_dump(
-        {"version": "v1", "sharing": {"mps" if machine.sharing.strategy == "mps" else "timeSlicing": settings}}
-    )
 
 
 def _plugin_pod(machine: Machine) -> Obj:

@@ -22,15 +22,16 @@ def load(name_or_file: str | None = None, faults: Iterable[str] = ()) -> Scenari
 
 
 def strike(scenario: Scenario, fault: str) -> None:
-    """Apply `NAME` or `NAME@NODE`. With no node it is `gpu-2`, or else the first that has GPUs."""
+    """Apply `NAME` or `NAME@NODE`. With no node it is `gpu-2`, or else the first that it fits."""
     name, _, node = fault.partition("@")
     known = FAULTS | ODDITIES
     if name not in known:
         raise BadUsage(f"unknown fault '{name}'; {suggest(name, known)}")
-    machines = {each.name: each for each in scenario.nodes if each.gpus}
+    machines = {each.name: each for each in scenario.nodes if known[name].fits(each)}
     if not machines:
-        raise BadUsage(f"--fault {name}: the scenario has no GPU node")
+        raise BadUsage(f"--fault {name}: the scenario has no GPU node with {known[name].needs}")
     node = node or ("gpu-2" if "gpu-2" in machines else next(iter(machines)))
     if node not in machines:
-        raise BadUsage(f"--fault {fault}: the scenario has no GPU node '{node}'; {suggest(node, machines)[:300]}")
+        nearest = suggest(node, machines)[:300]
+        raise BadUsage(f"--fault {fault}: the scenario has no GPU node '{node}' with {known[name].needs}; {nearest}")
     known[name].apply(scenario, machines[node])

@@ -14,6 +14,7 @@ from pathlib import Path
 from gpucert.errors import GpucertError
 from gpucert.sandbox.api import Rejected
 from gpucert.sandbox.control_plane import ControlPlane
+from gpucert.sandbox.dra import BETAS
 from gpucert.sandbox.fleet import Fleet
 from gpucert.sandbox.model import Scenario
 
@@ -43,7 +44,7 @@ async def _serve(scenario: Scenario, plane: ControlPlane, folder: Path) -> None:
             order = json.loads(line)
             if "node" in order:
                 node = fleet.nodes[order["node"]]
-                await node.become(node.machine.changed(order["changes"]))
+                await node.become(node.given.changed(order["changes"]))
             elif order["api_server"]:
                 plane.start_api_server()
             else:
@@ -58,7 +59,9 @@ def main(binaries: str, folder: str) -> None:
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
         try:
             scenario = Scenario.model_validate_json(sys.stdin.readline() or "{}")
-            plane = ControlPlane(Path(binaries), Path(folder), scenario.control_plane)
+            plane = ControlPlane(
+                Path(binaries), Path(folder), scenario.control_plane, dra_beta=BETAS.get(scenario.kubernetes)
+            )
             stack.callback(plane.stop)
             plane.start()
             asyncio.run(_serve(scenario, plane, Path(folder)))

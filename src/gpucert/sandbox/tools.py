@@ -24,6 +24,7 @@ _SMI_ERRORS = {
 _CUDA_ERRORS = {
     "mismatched": "system has unsupported display driver / cuda driver combination",
     "missing": "no CUDA-capable device is detected",
+    "no-library": "CUDA driver version is insufficient for CUDA runtime version",
     "no-fabric-manager": "system not yet initialized",
 }
 
@@ -48,12 +49,13 @@ def describe(machine: Machine, folder: Path) -> None:
         SMI_ERROR=error,
         SMI_EXIT=exit_code,
         CUDA_ERROR=cuda_error,
+        LOSES_GPUS="yes" if machine.runtime == "loses-gpus" else "",
         FLOOD_MB=machine.log_flood_mb,
         DISK_FREE_GIB=machine.disk_free_gib,
         KERNEL_SECONDS=f"{machine.kernel_seconds:g}",
     )
     for device in machine.devices():
-        lost = f"Unable to determine the device handle for GPU{_bus(device)[4:]}: Unknown Error"
+        lost = f"Unable to determine the device handle for GPU{device.bus[4:]}: Unknown Error"
         facts = {
             "CARD": device.card_uuid,
             "MODEL": CARDS[machine.card].name,
@@ -61,9 +63,17 @@ def describe(machine: Machine, folder: Path) -> None:
         }
         kernels: str = device.state.kernels
         if device.profile:
-            _variables(folder / f"{device.uuid}.env", **facts, PROFILE=device.profile, KERNELS=kernels)
+            _variables(
+                folder / f"{device.uuid}.env",
+                **facts,
+                PROFILE=device.profile,
+                MIB=device.mig_memory_mib,
+                KERNELS=kernels,
+            )
             kernels = ""  # a partitioned card itself runs nothing
         reports = {"XML": gpu_xml(machine, device), "BURNT_XML": gpu_xml(machine, _burnt(device))}
+        memory = f"{size} MiB" if (size := CARDS[machine.card].memory_mib) else "N/A"
+        facts["MEMORY"] = "Insufficient Permissions" if device.profile else memory
         _variables(folder / f"{device.card_uuid}.env", **facts, **reports, KERNELS=kernels)
     (folder / "workloads.json").write_text(json.dumps(_for_workloads(machine)), encoding="utf-8")
 
@@ -82,7 +92,7 @@ def _for_workloads(machine: Machine) -> dict[str, object]:
             **each.state.model_dump(),
             "uuid": each.uuid,
             "card": each.card_uuid,
-            "bus": _bus(each),
+            "bus": each.bus,
             "share": (int(each.profile[0]) / 7 if each.profile else 1) / clients,
             "model": card.name + (f" MIG {each.profile}" if each.profile else ""),
         }
@@ -99,6 +109,7 @@ def _for_workloads(machine: Machine) -> dict[str, object]:
 
 
 def gpu_xml(machine: Machine, device: Device) -> str:
+    """All but the memory and the end tag. What a pod sees of the memory depends on the pod."""
     card, state, vgpu = CARDS[machine.card], device.state, machine.card.endswith("vgpu")
     rows = "".join(
         f"<remapped_row_{tag}>{'Yes' if state.row_remap == value else 'No'}</remapped_row_{tag}>"
@@ -109,7 +120,7 @@ def gpu_xml(machine: Machine, device: Device) -> str:
         f"<vgpu_software_licensed_product><license_status>{status}</license_status></vgpu_software_licensed_product>"
     )
     return _GPU_XML.substitute(
-        bus=_bus(device),
+        bus=device.bus,
         name=card.name,
         uuid=device.card_uuid,
         persistence="Enabled" if state.persistence_mode else "Disabled",
@@ -119,17 +130,12 @@ def gpu_xml(machine: Machine, device: Device) -> str:
         recovery="Reset" if state.needs_reset else "None",
         width=state.pcie_width,
         slowdown="Active" if state.overheated else "Not Active",
-        memory="Insufficient Permissions" if state.mig else f"{card.memory_mib} MiB",
         ecc_mode="Enabled" if card.ecc else "N/A",
         ecc_errors=state.ecc_errors if card.ecc else "N/A",
         rows=rows if card.row_remapping and not state.mig else "N/A",
         temperature=91 if state.overheated else 33,
         power_limit=f"{card.power_limit_w:.2f} W" if card.power_limit_w else "N/A",
     )
-
-
-def _bus(device: Device) -> str:
-    return f"00000000:{7 + 8 * device.index:02X}:00.0"
 
 
 def _variables(path: Path, **values: object) -> None:

@@ -4,7 +4,7 @@ import base64
 import json
 import math
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from aiohttp import web
 
@@ -26,7 +26,22 @@ def _drops_selectors(pod: Obj) -> list[Obj]:
     return [{"op": "remove", "path": "/spec/nodeSelector"}] if pod["spec"].get("nodeSelector") else []
 
 
-_MUTATIONS = {"rounds-requests": _rounds_requests, "drops-selectors": _drops_selectors}
+def _to_hami(pod: Obj) -> list[Obj]:
+    asks = any("nvidia.com/gpu" in each.get("resources", {}).get("limits", {}) for each in pod["spec"]["containers"])
+    return [{"op": "add", "path": "/spec/schedulerName", "value": "hami-scheduler"}] if asks else []
+
+
+_REQUEST = "/spec/spec/devices/requests/0/exactly"
+_MUTATIONS: dict[str, tuple[str, Callable[[Obj], list[Obj]]]] = {
+    "rounds-requests": ("pods", _rounds_requests),
+    "drops-selectors": ("pods", _drops_selectors),
+    "hami": ("pods", _to_hami),
+    "widens-claims": (
+        "resourceclaimtemplates",
+        lambda _: [{"op": "add", "path": f"{_REQUEST}/selectors", "value": []}],
+    ),
+    "caps-claims": ("resourceclaimtemplates", lambda _: [{"op": "add", "path": f"{_REQUEST}/count", "value": 1}]),
+}
 
 
 class Webhook:
@@ -37,18 +52,24 @@ class Webhook:
         self.app.router.add_post(self._path, self._review)
 
     def registration(self, port: int, ca: bytes) -> Obj:
+        resources = sorted({_MUTATIONS[name][0] for name in self._names})
         hook = {
             "name": "policy.example.com",
             "admissionReviewVersions": ["v1"],
             "sideEffects": "None",
             "clientConfig": {"url": f"https://127.0.0.1:{port}{self._path}", "caBundle": base64.b64encode(ca).decode()},
-            "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}],
+            "rules": [{"apiGroups": ["*"], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": resources}],
         }
         return {"metadata": {"name": "policy"}, "webhooks": [hook]}
 
     async def _review(self, request: web.Request) -> web.Response:
         review = await request.json()
         asked = review.pop("request")
-        patch = json.dumps([change for name in self._names for change in _MUTATIONS[name](asked["object"])])
+        mutations = [
+            each
+            for resource, each in map(_MUTATIONS.__getitem__, self._names)
+            if resource == asked["resource"]["resource"]
+        ]
+        patch = json.dumps([change for mutate in mutations for change in mutate(asked["object"])])
         answer = {"uid": asked["uid"], "allowed": True, "patchType": "JSONPatch"}
         return web.json_response({**review, "response": {**answer, "patch": base64.b64encode(patch.encode()).decode()}})

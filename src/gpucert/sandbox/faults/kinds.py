@@ -11,6 +11,9 @@ from gpucert.sandbox.model import GpuState, Machine, Scenario
 class Fault:
     description: str
     apply: Callable[[Scenario, Machine], None]
+    needs: str = "NVIDIA GPUs"
+    fits: Callable[[Machine], object] = lambda machine: machine.gpus
+    """Whether a machine has what it needs."""
 
 
 def _set(target: object, changes: dict[str, Any]) -> None:

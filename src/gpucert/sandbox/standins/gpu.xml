@@ -29,9 +29,6 @@
 			<clocks_event_reason_hw_power_brake_slowdown>Not Active</clocks_event_reason_hw_power_brake_slowdown>
 			<clocks_event_reason_sw_thermal_slowdown>Not Active</clocks_event_reason_sw_thermal_slowdown>
 		</clocks_event_reasons>
-		<fb_memory_usage>
-			<total>$memory</total>
-		</fb_memory_usage>
 		<compute_mode>Default</compute_mode>
 		<ecc_mode>
 			<current_ecc>$ecc_mode</current_ecc>
@@ -48,4 +45,3 @@
 		<gpu_power_readings>
 			<current_power_limit>$power_limit</current_power_limit>
 		</gpu_power_readings>
-	</gpu>

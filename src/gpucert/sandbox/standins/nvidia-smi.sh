@@ -5,6 +5,10 @@ if [ -n "$SMI_ERROR" ]; then
     printf '%s\n' "$SMI_ERROR"
     exit "$SMI_EXIT"
 fi
+if [ -n "$LOSES_GPUS" ]; then # as if systemd were reloaded after the container's first call
+    [ ! -e reloaded ] || { echo 'Failed to initialize NVML: Unknown Error'; exit 255; }
+    : >reloaded
+fi
 [ "$FLOOD_MB" -eq 0 ] || yes 'NVRM: a message that a sick driver repeats without end' | head -c "$((FLOOD_MB * 1000000))"
 
 IFS=,
@@ -47,7 +51,14 @@ case $arguments in
         for card; do
             . "$SIMULATED_GPUS/$card.env"
             [ ! -e "${HOME:-}/$card.burnt" ] || XML=$BURNT_XML
-            printf '%s' "$XML"
+            [ -z "${CUDA_DEVICE_MEMORY_LIMIT_0:-}" ] || MEMORY="${CUDA_DEVICE_MEMORY_LIMIT_0%m} MiB"
+            printf '%s\t\t<fb_memory_usage><total>%s</total></fb_memory_usage>\n\t\t<mig_devices>' "$XML" "$MEMORY"
+            for device in $NVIDIA_VISIBLE_DEVICES; do
+                case $device in MIG-*) . "$SIMULATED_GPUS/$device.env" ;; *) continue ;; esac
+                [ "$CARD" = "$card" ] || continue
+                printf '<mig_device><fb_memory_usage><total>%s MiB</total></fb_memory_usage></mig_device>' "$MIB"
+            done
+            printf '</mig_devices>\n\t</gpu>\n'
         done
         echo '</nvidia_smi_log>'
         ;;

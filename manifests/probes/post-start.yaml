@@ -1,0 +1,7 @@
+spec:
+  containers:
+    - name: probe
+      lifecycle:
+        postStart:
+          exec:
+            command: [/bin/sh, -c, "true"]

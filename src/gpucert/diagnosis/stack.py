@@ -1,0 +1,151 @@
+"""Looking down a node's stack of operands for the one that the others are waiting on."""
+
+from collections.abc import Iterable, Iterator
+
+from gpucert.diagnosis import findings, rules
+from gpucert.inventory.node import GpuNode
+from gpucert.inventory.operands import Operand, Role
+from gpucert.outcomes import LAYERS, ClusterFault, Finding
+from gpucert.text import excerpt, some
+
+_LOG = f"{findings.ON_NODE}; then kubectl logs --all-containers on the pod that the evidence names"
+
+NO_METRICS = Finding("monitoring", "The node's GPU metrics are not exported", _LOG)
+NO_DRIVER = Finding("driver", "The driver does not come up", _LOG)
+NO_TOOLKIT = Finding("runtime", "The container toolkit does not come up", _LOG)
+NO_PLUGIN = Finding("device-plugin", "The pod that hands out the node's GPUs is not Ready", _LOG)
+STALLED = Finding(
+    "operator",
+    "Operands wait for a validation that never comes",
+    "On {node}: ls /run/nvidia/validations; deleting the validator's pod has it write them again",
+)
+UNFINISHED = Finding(
+    "operator",
+    "The operator left a change to the node unfinished",
+    "kubectl get node {node} --show-labels; then read the log of the gpu-operator pod",
+)
+NOT_CREATED = Finding(
+    "operator", "A DaemonSet has no pod on a node that should have one", "kubectl get ds -A; describe it"
+)
+
+# What it means when a part fails with words that no rule knows. Bottom up: each waits for those before it.
+CHAIN: dict[str, Finding] = {
+    "driver": NO_DRIVER,
+    "driver-validation": NO_DRIVER,
+    "toolkit": NO_TOOLKIT,
+    "toolkit-validation": NO_TOOLKIT,
+    "cuda-validator": Finding("unknown", "The operator's CUDA validation fails", _LOG),
+    "cuda-validation": Finding("unknown", "The operator's CUDA validation fails", _LOG),
+    "mig-manager": Finding("operator", "The MIG manager is not Ready", _LOG),
+    "mps": NO_PLUGIN,
+    "device-plugin": NO_PLUGIN,
+    "hami": NO_PLUGIN,
+    "dra-nvidia": NO_PLUGIN,
+    "dra-intel": NO_PLUGIN,
+    "plugin-validation": findings.NOT_ADVERTISED,
+    "validator": Finding("operator", "The operator's validator is not Ready", _LOG),
+    "gfd": Finding("labels", "GPU feature discovery is not Ready, so the node's labels go stale", _LOG),
+    "dcgm": NO_METRICS,
+    "exporter": NO_METRICS,
+}
+PLUGINS: tuple[Role, ...] = ("device-plugin", "hami", "dra-nvidia")
+MONITORS: tuple[Role, ...] = ("dcgm", "exporter")
+
+
+def unready(node: GpuNode) -> list[str]:
+    """Each operand that is not Ready, or is not there at all."""
+    present = {(each.namespace, each.daemon_set) for each in node.operands}
+    absent = [each for each in node.daemon_sets if (each.namespace, each.name) not in present]
+    ailing = [each for each in node.operands if not each.ready and (each.daemon_set or each.failing)]
+    return [*map(str, ailing), *(f"{each.namespace}/{each.name} has no pod here" for each in absent)]
+
+
+def unfinished(node: GpuNode) -> list[str]:
+    """The labels by which the operator says that it has stopped half way."""
+    return [
+        f"{key}={value}"
+        for key, value in node.labels.items()
+        if (key.startswith("nvidia.com/gpu.deploy.") and value.startswith("paused-for-"))
+        or (key == "nvidia.com/gpu-driver-upgrade-state" and value == "upgrade-failed")
+        or (key == "nvidia.com/mig.config.state" and value != "success")
+    ]
+
+
+def root_cause(node: GpuNode, *, leaving_out: Iterable[Role] = ()) -> ClusterFault | None:
+    """The lowest thing that is wrong with the node's stack, if anything is."""
+    return next(_suspects(node, set(leaving_out)), None)
+
+
+def below_pods(node: GpuNode) -> ClusterFault | None:
+    """The root cause, if it is one that GPU pods would suffer from."""
+    return root_cause(node, leaving_out=[*MONITORS, "gfd", "dra-intel"])
+
+
+def deepened(fault: ClusterFault, node: GpuNode) -> ClusterFault:
+    """A probe's fault, put down to the node's ailing stack unless the probe's own evidence points lower."""
+    below = below_pods(node)
+    if not below or not below.finding or not fault.finding or fault.finding.layer in ("monitoring", "hardware"):
+        return fault
+    vague = fault.finding in (findings.NOT_STARTED, findings.NOT_SCHEDULED, findings.NOT_ADVERTISED)
+    known = below.finding.layer != "unknown"
+    if known and (vague or LAYERS.index(below.finding.layer) <= LAYERS.index(fault.finding.layer)):
+        return ClusterFault(f"{fault}; below it, {below}", below.finding)
+    return fault
+
+
+def why_nothing_is_offered(node: GpuNode) -> ClusterFault:
+    if not node.nvidia:
+        return why_no_intel_gpu_is_offered(node)
+    if fault := below_pods(node):
+        return fault
+    counts = ", ".join(f"{each.name} is {each.allocatable} of {each.capacity}" for each in node.resources)
+    has_plugin = node.runs(*PLUGINS) or node.plugin
+    if not has_plugin and (shunning := [why for role, why in node.shunned_by if role in PLUGINS]):
+        return ClusterFault(f"no device plugin is sent to the node: {some(shunning)}", findings.LOST_LABELS)
+    return _sick_devices(node) or ClusterFault(counts or "it has no GPU resource", findings.NOT_ADVERTISED)
+
+
+def why_no_intel_gpu_is_offered(node: GpuNode) -> ClusterFault:
+    if driver := next((each for each in node.operands if each.role == "dra-intel" and not each.ready), None):
+        return _fault(driver, rules.match(f"{driver.state} {driver.said}") or NO_PLUGIN)
+    return _sick_devices(node) or ClusterFault("no ResourceSlice has an Intel GPU", findings.NOT_ADVERTISED)
+
+
+def _sick_devices(node: GpuNode) -> ClusterFault | None:
+    sick = [f"{each.name} is {some(each.ailments)}" for each in node.devices if each.ailments]
+    return ClusterFault(some(sick), findings.UNHEALTHY) if sick else None
+
+
+def _suspects(node: GpuNode, left_out: set[Role]) -> Iterator[ClusterFault]:
+    ailing = sorted((each for each in node.operands if not each.ready and each.role not in left_out), key=_place)
+    monitors = [each for each in ailing if each.role in MONITORS]
+    for group in ([each for each in ailing if each not in monitors], monitors):
+        decided = [(finding, each) for each in group if (finding := rules.match(f"{each.state} {each.said}"))]
+        for finding, each in sorted(decided, key=lambda pair: LAYERS.index(pair[0].layer)):
+            yield _fault(each, NO_METRICS if group is monitors and finding.layer != "image" else finding)
+        # The validator and the driver wait for nothing but what they are themselves about.
+        own = [e for e in group if e.failing or e.role in ("validator", "driver") or (e.daemon_set and not e.step)]
+        for each in own:
+            yield _fault(each, CHAIN[_part(each)])
+        if group is not monitors and (labels := unfinished(node)):
+            yield ClusterFault(some(labels), UNFINISHED)
+        for each in (each for each in group if each.daemon_set):
+            yield _fault(each, STALLED)
+    present = {(each.namespace, each.daemon_set) for each in node.operands}
+    for wanted in (each for each in node.daemon_sets if each.role not in left_out):
+        if (wanted.namespace, wanted.name) not in present:
+            finding = NO_METRICS if wanted.role in MONITORS else NOT_CREATED
+            yield ClusterFault(f"{wanted.namespace}/{wanted.name} has no pod on the node", finding)
+
+
+def _part(operand: Operand) -> str:
+    """The validator stands for the step that it has got to."""
+    return operand.step if operand.role == "validator" and operand.step and operand.step in CHAIN else operand.role
+
+
+def _place(operand: Operand) -> int:
+    return list(CHAIN).index(_part(operand))
+
+
+def _fault(operand: Operand, finding: Finding) -> ClusterFault:
+    return ClusterFault(excerpt(f"{operand}" + (f"; it says: {operand.said}" if operand.said else ""), 600), finding)

@@ -1,0 +1,48 @@
+"""Who is on a node."""
+
+from dataclasses import dataclass, field, replace
+
+from gpucert import labels
+from gpucert.inventory import dra
+from gpucert.inventory.device_plugin import plugin_pod
+from gpucert.inventory.node import GpuNode, PluginPod, Tenant, is_gpu
+from gpucert.inventory.operands import Operand, parse_operand
+from gpucert.kube.client import Api
+from gpucert.kube.objects import PODS, Kind, Obj, dig, full_name, labels_of, requested
+
+LIVE = "status.phase!=Succeeded,status.phase!=Failed"
+
+
+@dataclass
+class Occupancy:
+    """What the pods of one node amount to. The pods themselves are not kept: there may be tens of thousands."""
+
+    tenants: list[Tenant] = field(default_factory=list)
+    operands: list[Operand] = field(default_factory=list)
+    lowest_priority: int | None = None
+    plugin: PluginPod | None = None
+
+    def add(self, pod: Obj) -> None:
+        priority = pod["spec"].get("priority", 0)
+        self.lowest_priority = priority if self.lowest_priority is None else min(priority, self.lowest_priority)
+        self.plugin = self.plugin or plugin_pod(pod)
+        self.operands += filter(None, [parse_operand(pod)])
+        containers = pod["spec"].get("initContainers", []) + pod["spec"]["containers"]
+        names = {key for each in containers for key in dig(each, "resources", "limits", default={}) if is_gpu(key)}
+        if slots := {name: amount for name in names if (amount := requested(pod, name))}:
+            self.tenants.append(Tenant(full_name(pod), slots))
+
+    def applied_to(self, node: GpuNode) -> GpuNode:
+        return replace(node, tenants=tuple(self.tenants), lowest_priority=self.lowest_priority)
+
+
+def occupancy(api: Api, node: GpuNode, run_id: str, dra_version: str | None) -> Occupancy:
+    """Who is on a node now, apart from this run."""
+    result = Occupancy()
+    for pod in api.items(PODS.path(), fieldSelector=f"{LIVE},spec.nodeName={node.name}"):
+        if labels_of(pod).get(labels.RUN) != run_id:
+            result.add(pod)
+    if node.devices and dra_version:
+        claims = api.items(Kind(dra_version, "resourceclaims").path())
+        result.tenants += dra.tenants(claims, node.devices, run_id).get(node.name, [])
+    return result

@@ -1,0 +1,49 @@
+"""What dcgm-exporter serves."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from gpucert.parsers import Unreadable
+
+_NEW_NAMES = {
+    "GPU_TEMP_CELSIUS": "GPU_TEMP",
+    "BOARD_POWER_WATTS": "POWER_USAGE",
+    "XID_ERROR": "XID_ERRORS",
+    "ROW_REMAP_FAILED": "ROW_REMAP_FAILURE",
+}
+"""DCGM 4.6 renames these fields."""
+
+
+@dataclass(frozen=True)
+class Series:
+    field: str
+    """The metric's name, less `DCGM_FI_DEV_` or `DCGM_FI_`."""
+    labels: Mapping[str, str]
+    value: float
+
+    @property
+    def uuid(self) -> str | None:
+        """Of the card, also for a MIG instance."""
+        return self.labels.get("UUID") or self.labels.get("uuid")
+
+    @property
+    def pod(self) -> str | None:
+        name = self.labels.get("pod") or self.labels.get("pod_name")
+        return f"{self.labels.get('namespace') or self.labels.get('pod_namespace')}/{name}" if name else None
+
+
+def parse(text: str) -> list[Series]:
+    if text and not text.endswith("\n"):
+        raise Unreadable("the exporter's metrics are cut", text)
+    try:
+        samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
+    except ValueError as error:
+        raise Unreadable(f"the exporter's metrics are garbled ({error})", text) from None
+    found = []
+    for sample in (each for each in samples if each.name.startswith("DCGM_")):
+        # The parser adds `_total` to the name of a counter.
+        field = sample.name.removeprefix("DCGM_FI_").removeprefix("DEV_").removesuffix("_total")
+        found.append(Series(_NEW_NAMES.get(field, field), sample.labels, float(sample.value)))
+    return found

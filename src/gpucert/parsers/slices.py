@@ -1,0 +1,80 @@
+"""ResourceSlices of `resource.k8s.io` v1, v1beta2 and v1beta1."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+INTEL = "gpu.intel.com"
+NVIDIA = "gpu.nvidia.com"
+
+
+@dataclass(frozen=True)
+class Device:
+    node: str | None
+    driver: str
+    pool: str
+    name: str
+    attributes: Mapping[str, Any]
+    memory: str | None
+    taints: tuple[str, ...]
+    """Those that keep claims away."""
+    overlaps: bool
+    """It draws on counters that other devices share, as a MIG device that is made on demand does."""
+    pool_complete: bool
+
+    @property
+    def id(self) -> str:
+        """Identical machines publish identical names, so the pool is part of it."""
+        return f"{self.driver}/{self.pool}/{self.name}"
+
+    @property
+    def product(self) -> str | None:
+        return self.attributes.get("productName") or self.attributes.get("model")
+
+    @property
+    def pci_address(self) -> str | None:
+        return self.attributes.get("resource.kubernetes.io/pciBusID") or self.attributes.get("pciAddress")
+
+    @property
+    def ailments(self) -> list[str]:
+        """Intel's driver says `healthy` in 0.9 and `health` later, where `Unknown` means that nothing monitors it."""
+        sick = self.attributes.get("health") == "Unhealthy" or self.attributes.get("healthy") is False
+        return ["reported unhealthy"] * sick + [f"tainted {each}" for each in self.taints]
+
+    @property
+    def device_class(self) -> str | None:
+        """The class to claim it by. None for what is no GPU, and for what is bound to VFIO for a virtual machine."""
+        if self.driver == INTEL:
+            return None if "vfio" in self.attributes.get("driver", "") else INTEL
+        kind = self.attributes.get("type") if self.driver == NVIDIA else None
+        return NVIDIA if kind == "gpu" else "mig.nvidia.com" if kind == "mig" and not self.overlaps else None
+
+
+def parse(slices: Iterable[Mapping[str, Any]]) -> list[Device]:
+    """The devices of each pool's newest generation."""
+    pools = defaultdict(list)
+    for spec in (each["spec"] for each in slices):
+        pools[spec["driver"], spec["pool"]["name"]].append(spec)
+    found = []
+    for specs in pools.values():
+        newest = max(each["pool"].get("generation", 0) for each in specs)
+        current = [each for each in specs if each["pool"].get("generation", 0) == newest]
+        complete = len(current) >= current[0]["pool"]["resourceSliceCount"]
+        found += [_device(spec, device, complete) for spec in current for device in spec.get("devices") or []]
+    return found
+
+
+def _device(spec: Mapping[str, Any], device: Mapping[str, Any], complete: bool) -> Device:
+    body = device.get("basic", device)
+    return Device(
+        node=spec.get("nodeName") or body.get("nodeName"),
+        driver=spec["driver"],
+        pool=spec["pool"]["name"],
+        name=device["name"],
+        attributes={key: next(iter(value.values()), None) for key, value in body.get("attributes", {}).items()},
+        memory=body.get("capacity", {}).get("memory", {}).get("value"),
+        taints=tuple(each["key"] for each in body.get("taints", []) if each["effect"] in ("NoSchedule", "NoExecute")),
+        overlaps="consumesCounters" in body,
+        pool_complete=complete,
+    )

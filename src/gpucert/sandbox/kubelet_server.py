@@ -1,0 +1,51 @@
+"""The requests that the API server passes on to a kubelet: logs, and port-forwarding to an exporter."""
+
+from collections.abc import Mapping
+
+from aiohttp import WSMsgType, web
+
+from gpucert.sandbox.exporter import Exporter
+from gpucert.sandbox.operand import OperandWorker
+from gpucert.sandbox.stacks import EXPORTER_PORT
+from gpucert.sandbox.worker import Worker
+
+_DATA, _ERROR = b"\x00", b"\x01"
+
+
+class KubeletServer:
+    def __init__(self, workers: Mapping[tuple[str, str], Worker]) -> None:
+        self._workers = workers
+        self._exporters: dict[Worker, Exporter] = {}
+        self.app = web.Application()
+        self.app.router.add_get("/containerLogs/{namespace}/{pod}/{container}", self._log)
+        self.app.router.add_get("/portForward/{namespace}/{pod}", self._forward)
+
+    async def _log(self, request: web.Request) -> web.Response:
+        namespace, pod, name = (request.match_info[key] for key in ("namespace", "pod", "container"))
+        worker = self._workers.get((namespace, pod))
+        data = worker.log(name, int(request.query.get("limitBytes", -1))) if worker else None
+        if data is None:
+            raise web.HTTPBadRequest(text=f'container "{name}" in pod "{pod}" is waiting to start: ContainerCreating')
+        if tail := request.query.get("tailLines"):
+            data = b"".join(data.splitlines(keepends=True)[-int(tail) :])
+        return web.Response(body=data, content_type="text/plain")
+
+    async def _forward(self, request: web.Request) -> web.WebSocketResponse:
+        """Each message starts with its channel's number, and each channel's first message is the port."""
+        worker = self._workers.get((request.match_info["namespace"], request.match_info["pod"]))
+        if worker is None:
+            raise web.HTTPNotFound(text="pod does not exist")
+        port, socket = int(request.query["port"]), web.WebSocketResponse(protocols=("v4.channel.k8s.io",))
+        await socket.prepare(request)
+        for channel in (_DATA, _ERROR):
+            await socket.send_bytes(channel + port.to_bytes(2, "little"))
+        if isinstance(worker, OperandWorker) and worker.part.job == "exporter" and port == EXPORTER_PORT:
+            asked = b""
+            while b"\r\n\r\n" not in asked and (message := await socket.receive()).type == WSMsgType.BINARY:
+                asked += message.data[1:]
+            body = self._exporters.setdefault(worker, Exporter(worker.node)).metrics().encode()
+            await socket.send_bytes(_DATA + b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % len(body) + body)
+        else:
+            await socket.send_bytes(_ERROR + b"error forwarding port %d to pod: connection refused" % port)
+        await socket.close()
+        return socket

@@ -1,0 +1,48 @@
+"""What a modelled machine has to say about the software between its cards and its pods."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from gpucert.yamlfile import Strict
+
+Stack = Literal["static", "plugin", "operator", "gke", "hami", "dra"]
+"""What hands out the NVIDIA GPUs: a lone plugin pod, the plugin's Helm chart, the GPU Operator, and so on."""
+
+
+class Sharing(Strict):
+    strategy: Literal["time-slicing", "mps"] = "time-slicing"
+    replicas: int = Field(ge=2)
+    rename: bool = False
+    fail_requests_greater_than_one: bool = False
+
+    @property
+    def key(self) -> str:
+        """Its name in the plugin's ConfigMap."""
+        options = ["renamed"] * self.rename + ["one-slot"] * self.fail_requests_greater_than_one
+        return "-".join([self.strategy, str(self.replicas), *options])
+
+
+class PlatformMachine(Strict):
+    stack: Stack = "static"
+    wsl: bool = False
+    sharing: Sharing | None = None
+    stale_sharing: Sharing | None = None
+    """What the plugin still goes by, after an edit to its config."""
+    exporter: bool = False
+    """The operator always brings one."""
+    metrics: Literal["right", "no-host-engine", "misses-a-gpu", "blanks", "frozen", "unattributed"] = "right"
+    idle_tenants: bool = False
+    nfd: Literal["right", "renamed", "lost"] = "right"
+    driver_image: Literal["present", "missing"] = "present"
+    validation_markers: bool = True
+    leaks_gpus: bool = False
+    """To pods that ask for none, as NVIDIA's toolkit does by default."""
+    post_start: Literal["right", "fails"] = "right"
+    latent: Literal["none", "plugin-start", "validator-start", "deaf-to-configs", "slots-stay"] = "none"
+    """What shows only when the stack is disturbed."""
+    hami: Literal["right", "unregistered", "unenforced"] = "right"
+    hami_version: Literal["2.4", "2.7", "2.8"] = "2.8"
+    dra: Literal["right", "hangs", "stale-cdi", "no-cdi", "wrong-device", "exposed"] = "right"
+    intel_gpus: int = Field(default=0, ge=0, le=8)
+    intel: Literal["right", "unhealthy", "driver-down", "no-opencl"] = "right"

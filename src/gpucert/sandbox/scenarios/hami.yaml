@@ -1,0 +1,5 @@
+# HAMi with its own scheduler. Each node registers its cards in another release's format.
+nodes:
+  - {name: gpu-1, stack: hami, card: l40s, gpus: 2, runtime_class: null, hami_version: "2.8"}
+  - {name: gpu-2, stack: hami, card: t4, gpus: 1, runtime_class: null, hami_version: "2.7"}
+  - {name: gpu-3, stack: hami, card: t4, gpus: 1, runtime_class: null, hami_version: "2.4"}

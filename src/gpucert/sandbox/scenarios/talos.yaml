@@ -1,0 +1,13 @@
+# One NVIDIA node under the operator, and three small nodes whose Intel GPUs go through DRA.
+nodes:
+  - name: gpu-1
+    stack: operator
+    card: l40s
+    gpus: 1
+    post_start: fails
+    taints:
+      - {key: nvidia.com/gpu, value: present, effect: NoSchedule}
+  - name: mini
+    copies: 3
+    gpus: 0
+    intel_gpus: 1

@@ -1,0 +1,100 @@
+"""GPUs that are offered through dynamic resource allocation."""
+
+from gpucert.checks import Suite
+from gpucert.diagnosis import findings, stack
+from gpucert.fixtures.claims import Holding, LifeCycles, claimable
+from gpucert.inventory.node import GpuNode
+from gpucert.outcomes import ClusterFault, Finding, Untested
+from gpucert.parsers.slices import INTEL
+from gpucert.parsers.transcript import Command
+from gpucert.run.plan import Plan
+from gpucert.text import excerpt, some
+
+suite = Suite("dra", order=60, subject="pool", applies=lambda node: bool(claimable(node)))
+
+MISALLOCATED = Finding(
+    "scheduler",
+    "Claims are not allocated as they should be",
+    "kubectl get resourceclaims,deviceclasses -A; then read the scheduler's log",
+)
+NOT_INJECTED = Finding(
+    "runtime",
+    "A pod does not see the device that its claim was given",
+    "On {node}: compare the DRA driver's CDI folders with containerd's cdi_spec_dirs",
+)
+EXPOSED = Finding(
+    "runtime", "A pod with no claim sees a GPU", "On {node}: look for /dev/dri in the runtime's base spec"
+)
+NO_COMPUTE = Finding("driver", "OpenCL cannot compute on an Intel GPU", "On {node}: dmesg | grep -i -e i915 -e 'xe '")
+
+
+def _has_intel(node: GpuNode) -> bool:
+    return node.intel_gpus > 0
+
+
+@suite.check(
+    "slices", findings.NOT_ADVERTISED, subject="node", applies=lambda node: _has_intel(node) or bool(claimable(node))
+)
+def test_driver_publishes_healthy_devices(ready_node: GpuNode, plan: Plan) -> None:
+    """The DRA driver's pod must be Ready, and the node's ResourceSlices whole, with every device healthy."""
+    if denied := plan.cluster.denied.get("resourceslices") or plan.cluster.denied.get("pods"):
+        raise Untested(denied)
+    if any(each.role.startswith("dra-") and not each.ready for each in ready_node.operands):
+        raise stack.root_cause(ready_node) or ClusterFault("the DRA driver is not Ready")
+    assert ready_node.intel or not ready_node.intel_expected, f"no ResourceSlice of {INTEL} has a device"
+    assert all(each.pool_complete for each in ready_node.devices), "some of the pool's ResourceSlices are missing"
+    if sick := [f"{each.name} is {some(each.ailments)}" for each in ready_node.devices if each.ailments]:
+        raise ClusterFault(some(sick), findings.UNHEALTHY)
+
+
+@suite.check("intel_device", NOT_INJECTED, subject="node", applies=_has_intel)
+def test_pod_sees_the_intel_gpu_that_it_claimed(intel_gpu: Holding) -> None:
+    """A pod that claims an Intel GPU must see that device under /dev/dri, and no other."""
+    assert intel_gpu.mismatch is None, intel_gpu.mismatch
+
+
+@suite.check("claim", MISALLOCATED)
+def test_claim_is_allocated_and_reserved(life_cycles: LifeCycles) -> None:
+    """A claim from a template must be allocated the node's devices, and be reserved for its pod alone."""
+    for each in life_cycles.each:
+        assert len(each.first.devices) == each.slots, (
+            f"{len(each.first.devices)} of {each.slots} devices were allocated"
+        )
+        assert each.first.reserved_for == [each.first.pod_uid]
+
+
+@suite.check("identity", NOT_INJECTED)
+def test_pod_sees_what_was_allocated(life_cycles: LifeCycles) -> None:
+    """A pod must see exactly the devices of its claim: on NVIDIA, the UUIDs that the slice gives."""
+    for pod in (pod for each in life_cycles.each for pod in (each.first, each.second)):
+        assert pod.mismatch is None, pod.mismatch
+
+
+@suite.check("no_claim", EXPOSED, applies=lambda node: bool(node.intel))
+def test_pod_with_no_claim_sees_no_intel_gpu(life_cycles: LifeCycles) -> None:
+    """A pod with no claim must have nothing under /dev/dri. `runtime.no_leak` is the like check for NVIDIA."""
+    for each in life_cycles.each:
+        assert each.resource.name != INTEL or not each.without_claim, f"it sees {some(each.without_claim)}"
+
+
+@suite.check("no_match", MISALLOCATED)
+def test_selector_that_matches_nothing_stays_pending(life_cycles: LifeCycles) -> None:
+    """A pod whose claim selects no device must stay Pending."""
+    for each in life_cycles.each:
+        assert each.unmatched, "a pod whose claim selects no device was scheduled"
+
+
+@suite.check("exclusive", MISALLOCATED)
+def test_second_claim_waits_until_a_device_is_released(life_cycles: LifeCycles) -> None:
+    """A claim must wait while the devices are taken, and get one of them when their pod has gone."""
+    for each in life_cycles.each:
+        assert each.waited, "a claim was allocated while every device was taken"
+        assert each.released
+        assert each.second.devices[0] in each.first.devices
+
+
+@suite.check("intel_compute", NO_COMPUTE, applies=lambda node: bool(node.intel))
+def test_intel_gpu_computes(intel_compute: Command) -> None:
+    """With `intel.compute`, an OpenCL kernel must give right sums on a device that is a GPU."""
+    assert intel_compute.exit_code == 0, excerpt(str(intel_compute))
+    assert "All sums are right" in intel_compute.output, excerpt(str(intel_compute))

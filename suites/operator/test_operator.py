@@ -1,0 +1,82 @@
+"""The pods and labels of the GPU stack, whether the GPU Operator or a person installed them."""
+
+from gpucert.checks import Fleet, Suite, warn
+from gpucert.diagnosis import findings, stack
+from gpucert.inventory.node import GpuNode
+from gpucert.outcomes import Blocked, ClusterFault, Finding, NotApplicable, Unavailable, Untested
+from gpucert.run.plan import Plan
+from gpucert.text import some
+
+suite = Suite("operator", order=15)
+
+NOT_READY = Finding(
+    "operator",
+    "The operator's policy is not ready",
+    "kubectl describe clusterpolicy; then read the log of the gpu-operator pod",
+)
+
+
+def _caused(node: GpuNode, evidence: str) -> ClusterFault:
+    """An unready operand takes the layer of its cause."""
+    cause = stack.root_cause(node)
+    return ClusterFault(str(cause or evidence), cause.finding if cause else None)
+
+
+@suite.check("operands", stack.STALLED)
+def test_every_operand_is_ready(ready_node: GpuNode, plan: Plan) -> None:
+    """Each DaemonSet of the GPU stack must have a Ready pod on every node that should have one."""
+    if denied := plan.cluster.denied.get("pods") or plan.cluster.denied.get("daemonsets"):
+        raise Untested(denied)
+    if not ready_node.operands and not ready_node.daemon_sets:
+        raise NotApplicable("no pod drives the node's GPUs")
+    if ailing := stack.unready(ready_node):
+        raise _caused(ready_node, some(ailing))
+
+
+@suite.check("validator", stack.STALLED)
+def test_validator_got_through_its_chain(ready_node: GpuNode) -> None:
+    """The operator's validator must have passed driver, toolkit, cuda and plugin validation."""
+    validators = [each for each in ready_node.operands if each.role == "validator"]
+    if not validators:
+        raise NotApplicable("the node has no validator")
+    for each in validators:
+        if not each.ready:
+            cause = _caused(ready_node, str(each))
+            raise ClusterFault(f"the chain stopped at {each.step or 'its end'}: {cause}", cause.finding)
+
+
+@suite.check("state_labels", stack.UNFINISHED)
+def test_operator_has_finished_with_the_node(ready_node: GpuNode) -> None:
+    """No label may say that an operand is paused, that a driver upgrade failed, or that MIG is not configured."""
+    states = ("nvidia.com/gpu.deploy.", "nvidia.com/gpu-driver-upgrade-state", "nvidia.com/mig.config.state")
+    if not any(key.startswith(states) for key in ready_node.labels):
+        raise NotApplicable("the node has none of the operator's labels")
+    if stopped := stack.unfinished(ready_node):
+        cause = stack.below_pods(ready_node)
+        raise ClusterFault(some(stopped), cause.finding if cause else None)
+    if (upgrade := ready_node.labels.get(states[1], "")) not in ("", "upgrade-done"):
+        warn(f"a driver upgrade is under way: {upgrade}")
+
+
+@suite.check("policy", NOT_READY, subject="cluster")
+def test_policy_is_ready(plan: Plan, fleet: Fleet) -> None:
+    """The operator's ClusterPolicy or GPUCluster must be ready, and must know of the cluster's GPU nodes."""
+    cluster = plan.cluster
+    if denied := cluster.denied.get("clusterpolicies") or cluster.denied.get("gpuclusters"):
+        raise Untested(denied)
+    if not cluster.policies:
+        raise NotApplicable("the cluster has no GPU Operator")
+    nodes = [node for node in cluster.nodes.values() if node.nvidia]
+    for policy in cluster.policies:
+        said = f"{policy.name} is {policy.state}: {policy.reason}: {policy.message}"
+        if policy.sees_no_gpu_node and (lost := [node.name for node in nodes if not node.advertised]):
+            raise ClusterFault(said, findings.LOST_LABELS, tuple(lost))
+        if policy.state != "ready":
+            ailing = [node for node in nodes if stack.unready(node) or not node.ready]
+            if ailing and all(map(plan.withdrawn, ailing)):
+                raise Unavailable(f"{said}, while {some(node.name for node in ailing)} is out of service")
+            if ailing and any(each.outcome == "failed" for each in fleet.checks):
+                raise Blocked(ClusterFault(f"{said}, because of {some(node.name for node in ailing)}"))
+            if plan.selection and not ailing:
+                raise NotApplicable(f"{said}; the selected nodes are not the reason")
+        assert policy.state == "ready", said

@@ -1,0 +1,55 @@
+"""The container runtime gives GPUs to the pods that ask for them, and to no others."""
+
+from gpucert.checks import Suite, warn
+from gpucert.diagnosis import findings
+from gpucert.fixtures.plumbing import Injection, Injections, Leaks, PostStart
+from gpucert.fixtures.survey import passed
+from gpucert.outcomes import Finding
+from gpucert.run.plan import Plan
+from gpucert.text import count, excerpt
+
+suite = Suite("runtime", order=45, subject="pool")
+
+NOT_INJECTED = Finding(
+    "runtime",
+    "A pod that was given a GPU cannot use it",
+    "On {node}: read the container toolkit's config, and the device plugin's DEVICE_LIST_STRATEGY",
+)
+LEAK = Finding(
+    "runtime",
+    "A pod that asks for no GPU sees the node's GPUs",
+    "On {node}: set accept-nvidia-visible-devices-envvar-when-unprivileged to false; use volume-mounts or CDI",
+)
+
+
+@suite.check("injection", NOT_INJECTED)
+def test_gpu_pod_gets_devices_and_libraries(injections: Injections) -> None:
+    """A GPU pod must get its device nodes and the driver's libraries, under each runtime class that should work."""
+    for pod in injections.by_class:
+        assert pod.smi.exit_code == 0, f"{pod.how}: {excerpt(str(pod.smi))}"
+        assert pod.control.exit_code == 0, f"{pod.how}, the pod has neither /dev/nvidiactl nor /dev/dxg"
+        assert pod.vectoradd, f"{pod.how}, the pod sees more GPUs than it asked for"
+        assert passed(pod.vectoradd), f"{pod.how}: {excerpt(str(pod.vectoradd))}"
+
+
+@suite.check("no_leak", LEAK)
+def test_pod_that_asks_for_no_gpu_sees_none(leaks: Leaks, plan: Plan) -> None:
+    """A pod that requests no GPU must see none. NVIDIA's default lets it, so this only warns unless it is forbidden."""
+    found = [f"{how}, it sees {count(len(uuids), 'GPU')}" for how, uuids in leaks.seen.items() if uuids]
+    if found and not plan.config.runtime.forbid_leak:
+        return warn(f"a pod asks for no GPU and, {'; '.join(found)}")
+    assert not found, f"a pod asks for no GPU and, {'; '.join(found)}"
+    return None
+
+
+@suite.advice("post_start")
+def test_post_start_hook_works_in_a_gpu_pod(post_start: PostStart) -> None:
+    """A postStart hook should work in a GPU pod. On some Talos set-ups it does not."""
+    assert post_start.failure is None, f"a postStart hook fails in a GPU pod: {post_start.failure}"
+
+
+@suite.check("reuse", findings.NOT_ADMITTED)
+def test_gpu_is_usable_after_its_pod_is_deleted(reuse: Injection) -> None:
+    """After the pods that held a node's GPUs are deleted, a new pod must compute on one of them."""
+    assert reuse.vectoradd, excerpt(str(reuse.smi))
+    assert passed(reuse.vectoradd), excerpt(str(reuse.vectoradd))
