@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The real programs that read what gpucert writes: a browser, promtool, a Pushgateway, actionlint, kubectl and Allure.
+# The real programs that read what gpucert writes: a browser, Prometheus, a Pushgateway, actionlint, kubectl and Allure.
 # All but the browser and Java go into the virtual environment's bin folder, where the tests look first.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
@@ -21,11 +21,11 @@ if [ ! -x .venv/bin/promtool ]; then
     mkdir -p "$tools/debian"
     (
         cd "$tools/debian"
-        apt-get download -qq prometheus-pushgateway
-        apt-get download -qq promtool 2>/dev/null || apt-get download -qq prometheus # its home until Debian 12
+        apt-get download -qq prometheus prometheus-pushgateway
+        apt-get download -qq promtool 2>/dev/null || true # part of prometheus until Debian 12
         for package in *.deb; do dpkg-deb --extract "$package" .; done
     )
-    ln -sf "$tools"/debian/usr/bin/{prometheus-pushgateway,promtool} .venv/bin/
+    ln -sf "$tools"/debian/usr/bin/{prometheus,prometheus-pushgateway,promtool} .venv/bin/
 fi
 
 if [ ! -x .venv/bin/actionlint ]; then

@@ -35,6 +35,7 @@ class Check:
     """What a failed assert means, unless a rule of `diagnosis` knows its message. With None, it only warns."""
     applies: Applies
     profiles: tuple[str, ...]
+    vendor: str
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,8 @@ class Suite:
     """Nothing but `--disruptive` lets it run."""
     applies: Applies = has_cards
     """Which nodes its checks are about. The others get no item."""
+    vendor: str = "nvidia"
+    """Whose GPUs count in coverage when one of its checks is selected."""
     judges_measurements: bool = False
     """Its checks run last in any run that measured something or has a baseline, whatever is selected."""
 
@@ -62,10 +65,12 @@ class Suite:
         *,
         applies: Applies | None = None,
         profiles: tuple[str, ...] | None = None,
+        vendor: str | None = None,
     ) -> Callable[[F], F]:
         """A test that fails the run. Its docstring is the requirement. What is left out is taken from the suite."""
         profiles = self.profiles if profiles is None else profiles
-        check = Check(f"{self.name}.{name}", self, subject or self.subject, finding, applies or self.applies, profiles)
+        subject, applies, vendor = subject or self.subject, applies or self.applies, vendor or self.vendor
+        check = Check(f"{self.name}.{name}", self, subject, finding, applies, profiles, vendor)
         return lambda test: pytest.mark.gpucert(check)(test)
 
     def advice(

@@ -3,6 +3,7 @@
 from gpucert.checks import Suite
 from gpucert.diagnosis import findings, stack
 from gpucert.fixtures.claims import Holding, LifeCycles, claimable
+from gpucert.fixtures.survey import Survey
 from gpucert.inventory.node import GpuNode
 from gpucert.outcomes import ClusterFault, Finding, Untested
 from gpucert.parsers.slices import INTEL
@@ -10,7 +11,7 @@ from gpucert.parsers.transcript import Command
 from gpucert.run.plan import Plan
 from gpucert.text import excerpt, some
 
-suite = Suite("dra", order=60, subject="pool", applies=lambda node: bool(claimable(node)))
+suite = Suite("dra", order=60, subject="pool", applies=lambda node: bool(claimable(node)), vendor="intel")
 
 MISALLOCATED = Finding(
     "scheduler",
@@ -20,7 +21,7 @@ MISALLOCATED = Finding(
 NOT_INJECTED = Finding(
     "runtime",
     "A pod does not see the device that its claim was given",
-    "On {node}: compare the DRA driver's CDI folders with containerd's cdi_spec_dirs",
+    "On {node}: compare the DRA driver's CDI folders with containerd's cdi_spec_dirs; restart the driver's pod",
 )
 EXPOSED = Finding(
     "runtime", "A pod with no claim sees a GPU", "On {node}: look for /dev/dri in the runtime's base spec"
@@ -30,6 +31,10 @@ NO_COMPUTE = Finding("driver", "OpenCL cannot compute on an Intel GPU", "On {nod
 
 def _has_intel(node: GpuNode) -> bool:
     return node.intel_gpus > 0
+
+
+def _claims_nvidia(node: GpuNode) -> bool:
+    return any(each.claimed for each in node.resources)
 
 
 @suite.check(
@@ -51,6 +56,14 @@ def test_driver_publishes_healthy_devices(ready_node: GpuNode, plan: Plan) -> No
 def test_pod_sees_the_intel_gpu_that_it_claimed(intel_gpu: Holding) -> None:
     """A pod that claims an Intel GPU must see that device under /dev/dri, and no other."""
     assert intel_gpu.mismatch is None, intel_gpu.mismatch
+
+
+@suite.check("nvidia_device", NOT_INJECTED, subject="node", applies=_claims_nvidia, vendor="nvidia")
+def test_pod_sees_only_the_nvidia_gpus_of_the_slices(survey: Survey, node: GpuNode) -> None:
+    """Every NVIDIA GPU that a claim puts into a pod must be one that the node's ResourceSlices publish."""
+    published = {each.attributes.get("uuid") for each in node.devices}
+    seen = {device for each in survey.samples if each.resource.claimed for device in each.devices}
+    assert seen <= published, f"no slice has {some(sorted(seen - published))}"
 
 
 @suite.check("claim", MISALLOCATED)

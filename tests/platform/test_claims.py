@@ -20,7 +20,7 @@ def test_life_cycle(tmp_path, kubernetes, version):
         for kind in ("resourceclaims", "resourceclaimtemplates"):
             assert cluster.list(Kind(f"resource.k8s.io/{version}", kind)) == []
     assert run.code == 0, run
-    assert run.having("passed", "nvidia") == LIFE_CYCLE
+    assert run.having("passed", "nvidia") == LIFE_CYCLE | {"dra.nvidia_device"}
     assert run.having("passed", "intel") == LIFE_CYCLE | {"dra.intel_device", "dra.no_claim"}
     assert run.coverage == (4, 4)
     assert "gpu-vfio" not in run.everything_written()

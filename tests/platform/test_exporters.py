@@ -3,19 +3,16 @@
 import contextlib
 import http.server
 import re
-import shutil
 import subprocess
-import sys
 import threading
-from pathlib import Path
 
 import pytest
 import urllib3
 import yaml
 
 from gpucert.kube import forward, objects
-from support import lacking
 from support.cluster import eventually, sandbox
+from support.programs import program
 
 
 @pytest.fixture(scope="module")
@@ -50,12 +47,11 @@ def target(text):
 
 @contextlib.contextmanager
 def prometheus(folder, address):
-    tools = Path(sys.prefix, "tools/bin")
-    program = shutil.which("prometheus", path=tools) or shutil.which("prometheus") or lacking("no prometheus")
+    command = [program("prometheus"), "--config.file=prometheus.yml", "--storage.tsdb.path=data"]
     job = {"job_name": "dcgm", "scrape_interval": "1s", "static_configs": [{"targets": [address]}]}
     (folder / "prometheus.yml").write_text(yaml.safe_dump({"scrape_configs": [job]}))
     with (folder / "log").open("w") as log:
-        process = subprocess.Popen([program, "--web.listen-address=127.0.0.1:0"], cwd=folder, stderr=log)
+        process = subprocess.Popen([*command, "--web.listen-address=127.0.0.1:0"], cwd=folder, stderr=log)
     try:
         listening = eventually(lambda: re.search(r'"Listening on".*address=(\S+)', (folder / "log").read_text()))
         url = f"http://{listening[1]}"

@@ -15,6 +15,8 @@ ODD = {
     "both-vendors": {"stack": "plugin", "gpus": 1, "intel_gpus": 2},
     **{name: {"stack": "operator", "gpus": 1} for name in platform.ODDITIES.keys() - {"idle-tenants"}},
 }
+# The scenarios' nodes share one DaemonSet of the device plugin, and homelab's has no runtime class.
+ODD |= {name: {**machine, "runtime_class": None} for name, machine in ODD.items() if machine["stack"] == "plugin"}
 NAMED = {
     f"{name}-{machine.name}": machine.model_dump(exclude={"name"})
     for name in ("homelab", "talos", "mig", "gke", "nvidia-dra")

@@ -2,20 +2,15 @@
 
 from collections.abc import Collection
 
-from gpucert.checks import Check
 from gpucert.inventory.node import GpuNode
 from gpucert.results import Gpu, NodeResult, Sighting
 
 VENDORS = ("nvidia", "intel")
 
 
-def vendor_of(check: Check) -> str:
-    return "intel" if check.suite.name == "dra" else "nvidia"
-
-
 def count(node: GpuNode, sightings: list[Sighting], vendors: Collection[str] = VENDORS) -> NodeResult:
     """The API's count stands for those of `vendors` whose GPUs no probe saw."""
-    listed = {"nvidia": node.cards, "intel": getattr(node, "intel_gpus", 0)}
+    listed = {"nvidia": node.cards, "intel": node.intel_gpus}
     found = {vendor: listed[vendor] for vendor in vendors}
     gpus: dict[str, Gpu] = {}
     for vendor in dict.fromkeys(each.vendor for each in sightings):
@@ -35,5 +30,5 @@ def count(node: GpuNode, sightings: list[Sighting], vendors: Collection[str] = V
         kernel=node.system.get("kernelVersion"),
         kubelet=node.system.get("kubeletVersion"),
         runtime=node.system.get("containerRuntimeVersion"),
-        operator=getattr(node, "operator_version", None),
+        operator=node.operator_version,
     )

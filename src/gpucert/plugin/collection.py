@@ -31,7 +31,7 @@ def subjects(plan: Plan, job: Job, check: Check) -> dict[str, list[str]]:
                 chosen[plan.best_of(present)] = present if others else []
         return chosen
     if check.subject == "one-node":
-        return {plan.best_of(names): names} if names else {}
+        return {plan.best_of(names): []} if names else {}
     if check.subject == "pool" and plan.profile not in ("nightly", "benchmark"):
         eligible = set(names)
         pools = [members for pool in plan.pools.values() if (members := [each for each in pool if each in eligible])]

@@ -43,7 +43,7 @@ class Tally:
         selected = defaultdict(set)
         for item in self.items or ():
             if (node := node_of(item)) and (check := check_of(item)):
-                selected[node].add(census.vendor_of(check))
+                selected[node].add(check.vendor)
         if self._job.rerun and self.work:  # a node with nothing to probe was covered by the earlier run
             selected = defaultdict(set, {node: selected[node] for node in self.work})
         return [

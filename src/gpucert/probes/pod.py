@@ -96,7 +96,10 @@ class Pod:
         words = [each.get(key) for each in (status, scheduled, state, *warnings[-1:]) for key in ("reason", "message")]
         phase = "Terminating" if "deletionTimestamp" in self.obj["metadata"] else status.get("phase", "Pending")
         silent = [] if self.node or scheduled else ["no scheduler has looked at it"]
-        return excerpt(": ".join(dict.fromkeys([phase, *filter(None, words), *silent])), 600)
+        said = list(dict.fromkeys(filter(None, words)))
+        # An event often quotes the status, with a word in front.
+        fresh = [each for each in said if " " not in each or not any(each in other for other in said if other != each)]
+        return excerpt(": ".join(dict.fromkeys([phase, *fresh, *silent])), 600)
 
     def trouble(self) -> Problem | None:
         """The problem that this pod's state amounts to, if it cannot recover from it."""

@@ -47,7 +47,8 @@ def _intel_devices(machine: Machine) -> Iterator[tuple[str, Obj]]:
 def _nvidia_devices(machine: Machine) -> Iterator[tuple[str, Obj]]:
     card = CARDS[machine.card]
     for number, each in enumerate(machine.devices() if machine.stack == "dra" else ()):
-        attributes = {"type": "gpu", "uuid": each.uuid, "productName": card.name}
+        published = f"{each.uuid[:-4]}dead" if machine.dra == "old-slices" else each.uuid
+        attributes = {"type": "gpu", "uuid": published, "productName": card.name}
         if each.profile:
             attributes |= {"type": "mig", "profile": each.profile, "parentUUID": each.card_uuid}
         capacity = {"memory": {"value": f"{each.mig_memory_mib or card.memory_mib}Mi"}}

@@ -43,6 +43,6 @@ class PlatformMachine(Strict):
     """What shows only when the stack is disturbed."""
     hami: Literal["right", "unregistered", "unenforced"] = "right"
     hami_version: Literal["2.4", "2.7", "2.8"] = "2.8"
-    dra: Literal["right", "hangs", "stale-cdi", "no-cdi", "wrong-device", "exposed"] = "right"
+    dra: Literal["right", "hangs", "stale-cdi", "no-cdi", "wrong-device", "old-slices", "exposed"] = "right"
     intel_gpus: int = Field(default=0, ge=0, le=8)
     intel: Literal["right", "unhealthy", "driver-down", "no-opencl"] = "right"

@@ -86,6 +86,7 @@ FAULTS = {
     "dra-no-cdi": _of("a DRA driver", "containerd does not read the DRA driver's CDI folder", dra="no-cdi"),
     "dra-stale": _of("NVIDIA's DRA driver", "the DRA plugin outlived the toolkit that it knew", dra="stale-cdi"),
     "dra-wrong-device": _of("a DRA driver", "pods do not get the devices of their claims", dra="wrong-device"),
+    "dra-old-slices": _of("NVIDIA's DRA driver", "the slices describe cards that were replaced", dra="old-slices"),
     "claims-widened": _webhook("a webhook removes the selectors of claims", "widens-claims"),
     "claims-capped": _webhook("a webhook cuts claims down to one device", "caps-claims"),
     "intel-exposed": _of("an Intel GPU", "every pod gets /dev/dri", dra="exposed"),
