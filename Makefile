@@ -22,6 +22,9 @@ test-kubelet: setup
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	@# import-linter needs the package in one piece, as it is installed.
+	rm -rf build/lint && mkdir -p build/lint && cp -R src/gpucert build/lint && cp -R fixtures manifests suites build/lint/gpucert
+	PYTHONPATH=build/lint $(BIN)/lint-imports --no-cache
 
 types: setup
 	$(BIN)/mypy

@@ -3,5 +3,5 @@
 set -euo pipefail
 if ! command -v cc >/dev/null || [ ! -e /etc/OpenCL/vendors/pocl.icd ]; then
     apt-get update -qq
-    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends gcc libc6-dev pocl-opencl-icd
+    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends gcc libc6-dev ocl-icd-libopencl1 pocl-opencl-icd
 fi

@@ -79,6 +79,7 @@ class Limits(Section):
     pods: PositiveInt | None = None
     duration: Duration | None = None
     pulls: PositiveInt = 4
+    requests_per_second: PositiveInt = 200
 
 
 class Config(PlatformSettings, WorkloadSettings, JobSettings):
