@@ -24,6 +24,7 @@ lint: setup
 	$(BIN)/ruff format --check .
 	@# import-linter needs the package in one piece, as it is installed.
 	rm -rf build/lint && mkdir -p build/lint && cp -R src/gpucert build/lint && cp -R fixtures manifests suites build/lint/gpucert
+	for suite in build/lint/gpucert/suites/*/; do touch "$$suite/__init__.py"; done
 	PYTHONPATH=build/lint $(BIN)/lint-imports --no-cache
 
 types: setup
