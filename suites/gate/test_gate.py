@@ -87,4 +87,8 @@ def require_no_regression(comparisons: list[Comparison]) -> None:
                 for place in change.places:
                     evidence[place.node, place.gpu_uuid].append(wording.what(each, change))
     if evidence:
-        raise Culprits([Culprit(node, uuid, some(lines, 1)) for (node, uuid), lines in evidence.items()])
+        raise Culprits([Culprit(*place, first_of(*lines)) for place, lines in evidence.items()])
+
+
+def first_of(line: str, *others: str) -> str:
+    return f"{line}, and {count(len(others), 'more metric')}" if others else line

@@ -12,7 +12,9 @@ _REFERENCES = {
 
 
 def number(value: float) -> str:
-    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
+    """Four digits, which is more than noise leaves."""
+    rounded = float(text := f"{value:.4g}")
+    return f"{rounded:,.0f}" if 1e4 <= abs(rounded) < 1e15 else text
 
 
 def where(place: Place) -> str:

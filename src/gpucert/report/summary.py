@@ -43,6 +43,12 @@ class Cell:
     anchor: str | None
 
     @property
+    def urgent(self) -> bool:
+        """Its evidence is open from the start, unless it only repeats that of the nodes to blame."""
+        bad = [each for each in self.checks if _RANK[state(each)] <= _RANK["error"]]
+        return any(each.node or not each.blamed or self.node in each.blamed for each in bad)
+
+    @property
     def fine(self) -> bool:
         return _RANK[self.state] >= _RANK["recent"]
 
@@ -68,7 +74,7 @@ def render(result: RunResult, trends: Mapping[str, Trend]) -> dict[str, str]:
     rows, small = _rows(result), len(result.nodes) <= SMALL_FLEET
     troubled = [each for each in rows if each.rank < len(_RANK)]
     cells = [cell for row in rows for cell in row.cells.values()]
-    evidence = sorted((each for each in cells if each.anchor), key=lambda each: _RANK[each.state])
+    evidence = sorted((each for each in cells if each.anchor), key=lambda each: (not each.urgent, _RANK[each.state]))
     outcomes, states = Counter(each.outcome for each in result.checks), {each.state for each in cells}
     values = {
         "result": result,
@@ -78,7 +84,7 @@ def render(result: RunResult, trends: Mapping[str, Trend]) -> dict[str, str]:
         "rows": rows if small else troubled,
         "folded": [] if small else rows[len(troubled) :],
         "evidence": evidence,
-        "shown": sum(_RANK[each.state] <= _RANK["error"] for each in evidence[:SHOWN_EVIDENCE]),
+        "shown": sum(each.urgent for each in evidence[:SHOWN_EVIDENCE]),
         "signs": SIGNS,
         "words": {each: WORDS.get(each, each) for each in SIGNS},
         "legend": [each for each in SIGNS if each in states],
