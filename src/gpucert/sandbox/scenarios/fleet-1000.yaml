@@ -1,0 +1,6 @@
+# 1,000 nodes with eight H100s each, and the device plugin alone: the cheapest node to emulate.
+nodes:
+  - name: gpu
+    copies: 1000
+    card: h100
+    gpus: 8
