@@ -145,11 +145,11 @@ class Measurement(BaseModel):
     unit: str
     higher_is_better: bool
     samples: Samples
-    retests: list[Samples] = []
+    retests: list[Samples] = Field(default_factory=list)
     """The samples of each time that the gate had it measured again."""
-    settings: dict[str, str] = {}
+    settings: dict[str, str] = Field(default_factory=dict)
     """What must be equal for two figures to be compared: sharing mode, workload settings, the tool's major version."""
-    context: dict[str, str] = {}
+    context: dict[str, str] = Field(default_factory=dict)
     """What helps to explain a difference: image digest, tool and driver versions, power limit, tenants."""
     probe: str = ""
     """The probe that would measure it again."""

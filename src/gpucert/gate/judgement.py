@@ -95,9 +95,9 @@ class Judge:
     def _one(
         self, result: Judgement, member: Measurement, due: float, losses: list[float], tolerance: float, last: bool
     ) -> None:
-        times, loss = len(losses), statistics.median_low(losses)
         if max(map(abs, losses)) <= _NEARLY * tolerance:
             return
+        times, loss = len(losses), statistics.median_low(losses)
 
         def found(kind: str) -> None:
             result.comparison.changes.append(self._change(kind, [member], due, loss, self._error(times), times))

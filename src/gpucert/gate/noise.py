@@ -20,7 +20,6 @@ _UNKNOWN_NOISE = 0.015
 _OUTLIER = 3.5
 _MAD_TO_SIGMA = 1.4826
 _LASTING_SHARE = 0.15
-_ENOUGH = 256
 
 
 @dataclass(frozen=True)
@@ -45,12 +44,8 @@ class Noise:
 
 def expected(series: Series) -> float:
     """A first guess at the spread between figures: that between the samples within one."""
-    steps = [
-        abs(series.score(a) - series.score(b))
-        for each in series.members[:_ENOUGH]
-        for a, b in itertools.pairwise(each.samples[1:_ENOUGH])
-    ]
-    return max(_LEAST_NOISE, _MAD_TO_SIGMA * statistics.median(steps) / math.sqrt(2)) if steps else _UNKNOWN_NOISE
+    step = series.usual_step
+    return _UNKNOWN_NOISE if step is None else max(_LEAST_NOISE, _MAD_TO_SIGMA * step / math.sqrt(2))
 
 
 def spread(deviations: Sequence[float], guess: float) -> tuple[float, int]:

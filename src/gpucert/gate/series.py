@@ -4,17 +4,20 @@ A *figure* sums up the samples of one probe run. A *score* is its logarithm, sig
 difference of two scores is then a relative change, for a time as for a throughput.
 """
 
+import functools
+import itertools
 import math
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gpucert.results import Measurement, Place
 
 _LEAST = 1e-12
 """Stands in for zero, which has no logarithm."""
+_ENOUGH = 256
 
 
 class Key(NamedTuple):
@@ -34,7 +37,7 @@ class Key(NamedTuple):
 def figure(samples: Sequence[float]) -> float:
     """The mean of the middle half, so that a slow first sample does not count."""
     cut = (len(samples) + 1) // 4
-    return statistics.fmean(sorted(samples)[cut : len(samples) - cut])
+    return math.fsum(sorted(samples)[cut : len(samples) - cut]) / (len(samples) - 2 * cut)
 
 
 def figures(measurement: Measurement) -> list[float]:
@@ -65,12 +68,13 @@ def identities(measurements: Iterable[Measurement]) -> dict[tuple[object, ...], 
 class Series:
     key: Key
     members: list[Measurement]
+    _scores: dict[int, list[float]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
     def unit(self) -> str:
         return self.members[0].unit
 
-    @property
+    @functools.cached_property
     def higher_is_better(self) -> bool:
         return self.members[0].higher_is_better
 
@@ -82,7 +86,17 @@ class Series:
 
     def scores(self) -> list[list[float]]:
         """For each member, a score for every time that it was measured."""
-        return [[self.score(value) for value in figures(each)] for each in self.members]
+        for number, each in enumerate(self.members):  # the gate asks again after each round, and few have changed
+            if len(self._scores.get(number, ())) != 1 + len(each.retests):
+                self._scores[number] = [self.score(value) for value in figures(each)]
+        return list(self._scores.values())
+
+    @functools.cached_property
+    def usual_step(self) -> float | None:
+        """The median change of score from one sample to the next, after the first."""
+        runs = (map(self.score, each.samples[1:_ENOUGH]) for each in self.members[:_ENOUGH])
+        steps = [abs(a - b) for each in runs for a, b in itertools.pairwise(each)]
+        return statistics.median(steps) if steps else None
 
 
 def grouped(measurements: Iterable[Measurement]) -> list[Series]:
