@@ -29,11 +29,12 @@ def _up(arguments: argparse.Namespace) -> int:
 
 def _faults() -> int:
     print("Faults of the simulated machines. --fault NAME strikes gpu-2, and --fault NAME@NODE another node.")
+    width = max(map(len, [*faults.FAULTS, *faults.ODDITIES]))
     for title, table in (
         ("Faults", faults.FAULTS),
         ("Oddities, which warn or count only against `expect`", faults.ODDITIES),
     ):
         print(f"\n{title}:")
         for name, fault in table.items():
-            print(f"  {name:<22}{fault.description}")
+            print(f"  {name:<{width}}  {fault.description}")
     return 0
