@@ -22,6 +22,9 @@
 
 # timeouts: {schedule: 1m, pull: 30m, start: 3m, run: 10m}
 
+# Pods of your own, run on every GPU. See docs/writing-checks.md.
+# checks: []
+
 # Absolute limits, in the metric's own unit. `metric` and `model` may hold *.
 # thresholds:
 #   - {metric: tensorrt.fp16.throughput, model: "*A100*", min: 150}

@@ -1,6 +1,6 @@
 """Declaring checks."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Generic, Literal, NamedTuple, TypeVar
@@ -8,6 +8,7 @@ from typing import Generic, Literal, NamedTuple, TypeVar
 import pytest
 
 from gpucert.inventory.node import GpuNode
+from gpucert.options import PROFILES
 from gpucert.outcomes import ClusterFault, Finding, Problem
 from gpucert.results import CheckResult, NodeResult
 from gpucert.run.plan import Plan
@@ -36,6 +37,8 @@ class Check:
     applies: Applies
     profiles: tuple[str, ...]
     vendor: str
+    probe: str | None = None
+    """One that it needs, and that none of its fixtures names."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,22 @@ class Suite:
     judges_measurements: bool = False
     """Its checks run last in any run that measured something or has a baseline, whatever is selected."""
 
+    def declare(
+        self,
+        name: str,
+        finding: Finding | None,
+        subject: Subject | None = None,
+        *,
+        applies: Applies | None = None,
+        profiles: tuple[str, ...] | None = None,
+        vendor: str | None = None,
+        probe: str | None = None,
+    ) -> Check:
+        """What is left out is taken from the suite."""
+        profiles = self.profiles if profiles is None else profiles
+        subject, applies, vendor = subject or self.subject, applies or self.applies, vendor or self.vendor
+        return Check(f"{self.name}.{name}", self, subject, finding, applies, profiles, vendor, probe)
+
     def check(
         self,
         name: str,
@@ -67,10 +86,8 @@ class Suite:
         profiles: tuple[str, ...] | None = None,
         vendor: str | None = None,
     ) -> Callable[[F], F]:
-        """A test that fails the run. Its docstring is the requirement. What is left out is taken from the suite."""
-        profiles = self.profiles if profiles is None else profiles
-        subject, applies, vendor = subject or self.subject, applies or self.applies, vendor or self.vendor
-        check = Check(f"{self.name}.{name}", self, subject, finding, applies, profiles, vendor)
+        """A test that fails the run. Its docstring is the requirement."""
+        check = self.declare(name, finding, subject, applies=applies, profiles=profiles, vendor=vendor)
         return lambda test: pytest.mark.gpucert(check)(test)
 
     def advice(
@@ -83,6 +100,19 @@ class Suite:
     ) -> Callable[[F], F]:
         """A test whose failed assert is a warning."""
         return self.check(name, None, subject, applies=applies, profiles=profiles)
+
+
+OWN = Suite("own", order=500, profiles=PROFILES)
+"""The user's checks: those of the config, and the tests of `--checks` that name no suite."""
+
+OWN_CHECK_FAILS = Finding(
+    "workload", "A check of your own fails", "Read its evidence in summary.html; on {node}: dmesg | grep -i xid"
+)
+
+
+def for_each(checks: Callable[[Plan], Iterable[Check]]) -> Callable[[F], F]:
+    """A test that stands for as many checks as the plan calls for. The fixture `entry` has the name of each."""
+    return lambda test: pytest.mark.gpucert_each.with_args(checks)(test)
 
 
 CURRENT: ContextVar[tuple[CheckResult, str | None]] = ContextVar("current")

@@ -42,7 +42,9 @@ def parser() -> argparse.ArgumentParser:
     options.add_cluster_options(init.add_argument)
     options.add_config_option(init.add_argument)
 
-    options.add_config_option(command("images", "list every image that a run may pull").add_argument)
+    images = command("images", "list every image that a run may pull")
+    options.add_config_option(images.add_argument)
+    options.add_checks_option(images.add_argument)
 
     cleanup = command("cleanup", "remove what dead runs left behind")
     options.add_cluster_options(cleanup.add_argument)

@@ -24,12 +24,17 @@ def add_config_option(add: AddOption) -> None:
     add("--config", metavar="FILE", type=Path, dest="gpucert_config", help="default: gpucert.yaml, if there is one")
 
 
+def add_checks_option(add: AddOption) -> None:
+    add("--checks", metavar="PATH", type=Path, action="append", default=[], help="add a pytest file of your own")
+
+
 def add_run_options(add: AddOption, *, kubeconfig: bool = True) -> None:
     add_cluster_options(add, kubeconfig=kubeconfig)
     add("--sandbox", action="store_true", help="run on a local control plane with simulated GPUs")
     add_scenario_options(add)
     add("--kind", action="store_true", help="run on a throw-away kind cluster")
     add_config_option(add)
+    add_checks_option(add)
     add("--profile", choices=PROFILES, help=f"which suites run, and where (default: {DEFAULT_PROFILE})")
     add("--nodes", metavar="LABEL-SELECTOR", help="only the nodes with these labels")
     add("--node", metavar="NAME", action="append", default=[], help="only this node; may be repeated")

@@ -25,6 +25,7 @@ _WRITTEN_AS: dict[str, JsonSchemaValue] = {
             {"type": "object", "properties": {"min": _WHOLE, "max": _WHOLE}, "required": ["min", "max"]},
         ]
     },
+    "manifest_file": {"type": "string"},
     "_unquoted_boolean": {"type": ["string", "number", "boolean", "null"]},
 }
 """By the name of the function that reads the value."""

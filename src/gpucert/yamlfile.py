@@ -48,7 +48,7 @@ def load(path: Path, model: type[M]) -> M:
 
 def validate(path: Path, data: object, model: type[M]) -> M:
     try:
-        return model.model_validate(data)
+        return model.model_validate(data, context=path.parent)
     except ValidationError as error:
         raise BadUsage("\n".join(f"{path}: {line}" for line in islice(describe(error, model), MOST_ERRORS))) from None
 
@@ -102,7 +102,7 @@ def _refuse_alias_bomb(path: Path, root: yaml.Node | None) -> None:
 
 def _keys_at(model: type[BaseModel], location: tuple[int | str, ...]) -> list[str]:
     for step in location:
-        if field := model.model_fields.get(str(step)):
+        if field := next((each for name, each in model.model_fields.items() if (each.alias or name) == step), None):
             model = next(_models_in(field.annotation), model)
     return [field.alias or name for name, field in model.model_fields.items()]
 

@@ -7,6 +7,7 @@ from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from gpucert import yamlfile
 from gpucert.config.jobs import JobExpectations, JobSettings
+from gpucert.config.own import OwnSettings
 from gpucert.config.platform import PlatformImages, PlatformSettings
 from gpucert.config.values import Count, Duration, Image, Name, Section, VersionRule
 from gpucert.config.workloads import WorkloadImages, WorkloadSettings
@@ -82,7 +83,7 @@ class Limits(Section):
     requests_per_second: PositiveInt = 200
 
 
-class Config(PlatformSettings, WorkloadSettings, JobSettings):
+class Config(PlatformSettings, WorkloadSettings, JobSettings, OwnSettings):
     expect: Expect = Expect()
     images: Images = Images()
     mirror: Image | None = None
@@ -101,8 +102,8 @@ class Config(PlatformSettings, WorkloadSettings, JobSettings):
         return self
 
     def image(self, key: str) -> str:
-        """The reference to pull. A mirror replaces the registry and keeps the rest of the path."""
-        image: str = getattr(self.images, key)
+        """What to pull for a key of `images`, or for a reference. A mirror replaces the registry."""
+        image: str = getattr(self.images, key) if key in Images.model_fields else key
         mirror = (self.mirror or "").rstrip("/")
         if not mirror or image.startswith(mirror + "/"):
             return image

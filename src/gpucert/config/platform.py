@@ -1,10 +1,8 @@
 """The keys for the suites between the card and the pod."""
 
-from pathlib import Path
-
 from pydantic import Field
 
-from gpucert.config.values import Image, Name, Section
+from gpucert.config.values import File, Image, Name, Section
 
 
 class PlatformImages(Section):
@@ -24,8 +22,8 @@ class Intel(Section):
 
 class Prometheus(Section):
     url: str | None = Field(default=None, pattern=r"^https?://[^\s@]+$")
-    token_file: Path | None = None
-    ca_file: Path | None = None
+    token_file: File | None = None
+    ca_file: File | None = None
 
 
 class PlatformSettings(Section):

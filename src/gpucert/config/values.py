@@ -1,11 +1,12 @@
 """The kinds of value that `gpucert.yaml` holds."""
 
 import re
+from pathlib import Path
 from typing import Annotated, NamedTuple
 
 import durationpy
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
 from gpucert.yamlfile import Strict
 
@@ -53,6 +54,12 @@ def _version_rule(text: str) -> str:
     return text
 
 
+def beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    """A path is relative to the file that holds it."""
+    return Path(info.context or ".", path)
+
+
+File = Annotated[Path, AfterValidator(beside_the_file)]
 Duration = Annotated[float, BeforeValidator(seconds), Field(gt=0, le=7 * 86400)]
 Count = Annotated[Range, BeforeValidator(_range)]
 VersionRule = Annotated[str, Field(min_length=1), AfterValidator(_version_rule)]

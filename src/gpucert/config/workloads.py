@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, field_validator, model_validator
 
 from gpucert import picture
-from gpucert.config.values import Duration, Image, Name, Section
+from gpucert.config.values import Duration, File, Image, Name, Section
 
 _KNOWN_SHA256 = {"timm/densenet121.tv_in1k": "c894c6d9caa317a8ca1942986dee7a16a86c77734a4d691d2abe05389cfef358"}
 _SOURCES = ("huggingface", "url", "claim", "host_path")
@@ -43,7 +43,7 @@ class Model(Section):
     file: str | None = Field(default=None, pattern=r"^[\w./+-]+$")
     """Within the repository, the claim or the host path."""
     sha256: str | None = Field(default=None, pattern=r"^[0-9a-f]{64}$")
-    picture: Path | None = None
+    picture: File | None = None
     label: int | None = Field(default=None, ge=0, le=999)
     """The picture's ImageNet class."""
 

@@ -22,8 +22,8 @@ class Scope:
     """By probe and node, the outcomes of the checks that used it."""
     every_gpu: bool
     whole_cluster: bool
-    other_suites: Collection[str]
-    """The suites that exist and in which no check passed."""
+    idle: Collection[str]
+    """The suites, and the checks of the config, that exist and passed nowhere. A metric's name starts with one."""
 
 
 def of_baseline(series: list[Series], baseline: Baseline, scope: Scope) -> Iterator[str]:
@@ -57,7 +57,8 @@ def of_baseline(series: list[Series], baseline: Baseline, scope: Scope) -> Itera
 def of_thresholds(series: list[Series], rules: list[Threshold], scope: Scope) -> Iterator[str]:
     """A misspelt metric would otherwise pass for ever."""
     for rule in rules:
-        deselected = any(fnmatchcase(suite, rule.metric.partition(".")[0]) for suite in scope.other_suites)
+        parts = rule.metric.split(".")
+        deselected = any(fnmatchcase(name, ".".join(parts[: name.count(".") + 1])) for name in scope.idle)
         if not deselected and not any(fnmatchcase(each.key.metric, rule.metric) for each in series):
             measured = some(sorted({each.key.metric for each in series}), 12) or "nothing"
             yield f"there is a threshold for {rule.metric}, and the run measured {measured}"

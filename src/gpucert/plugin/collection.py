@@ -7,6 +7,7 @@ import pytest
 
 from gpucert.checks import Check
 from gpucert.plugin.job import Job
+from gpucert.plugin.own_tests import OwnTests
 from gpucert.probes.probe import Probe, in_order
 from gpucert.run.plan import Plan
 
@@ -19,6 +20,12 @@ def check_of(item: pytest.Item) -> Check | None:
 def node_of(item: pytest.Item) -> str | None:
     name = item.callspec.params.get("node") if hasattr(item, "callspec") else None
     return name if isinstance(name, str) else None
+
+
+def needs_of(item: pytest.Item) -> list[str]:
+    """The names of its fixtures, among which are its probes."""
+    check = check_of(item)
+    return [*getattr(item, "fixturenames", ()), *([check.probe] if check and check.probe else [])]
 
 
 def subjects(plan: Plan, job: Job, check: Check) -> dict[str, list[str]]:
@@ -48,8 +55,8 @@ def work_of(items: Iterable[pytest.Item]) -> dict[str, list[Probe]]:
     """The probes that each node must run for these items."""
     fixtures: dict[str, list[str]] = defaultdict(list)
     for item in items:
-        if (node := node_of(item)) and isinstance(item, pytest.Function):
-            fixtures[node] += item.fixturenames
+        if node := node_of(item):
+            fixtures[node] += needs_of(item)
     return {node: probes for node, names in fixtures.items() if (probes := in_order(names))}
 
 
@@ -60,11 +67,24 @@ class Collection:
         """Kept apart from the session's items, since no selection applies to them."""
         self.suites: dict[str, pytest.MarkDecorator] = {}
 
+    def pytest_configure(self, config: pytest.Config) -> None:
+        config.pluginmanager.register(OwnTests(self._job.own_files))
+
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
-        if (check := check_of(metafunc.definition)) and check.subject != "cluster":
+        if family := metafunc.definition.get_closest_marker("gpucert_each"):
+            self._parametrize_each(metafunc, family.args[0](self._plan))
+        elif (check := check_of(metafunc.definition)) and check.subject != "cluster":
             if "node" not in metafunc.fixturenames:
                 metafunc.fixturenames.insert(0, "node")
             metafunc.parametrize("node", list(subjects(self._plan, self._job, check)), indirect=True)
+
+    def _parametrize_each(self, metafunc: pytest.Metafunc, checks: Iterable[Check]) -> None:
+        on_nodes, cases = "node" in metafunc.fixturenames, []
+        for check in checks:
+            entry, mark = check.id.partition(".")[2], pytest.mark.gpucert(check)
+            values = [(entry, node) for node in subjects(self._plan, self._job, check)] if on_nodes else [(entry,)]
+            cases += [pytest.param(*each, marks=mark) for each in values]
+        metafunc.parametrize(["entry", *["node"] * on_nodes], cases, indirect=["node"] * on_nodes)
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         if not (check := check_of(item)):
@@ -84,7 +104,7 @@ class Collection:
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
         def wanted(item: pytest.Item) -> bool:
             if not (check := check_of(item)):
-                return True
+                return not item.get_closest_marker("gpucert_each")  # pytest's placeholder, where there is no entry
             suite, plan = check.suite, self._plan
             joins = bool(suite.joins and suite.joins(plan))
             if suite.judges_measurements or (suite.disruptive and not plan.disruptive):

@@ -10,6 +10,7 @@ from gpucert.gate import gaps, rounds, wording
 from gpucert.gate.baseline import Baseline
 from gpucert.gate.rounds import Gated
 from gpucert.outcomes import Outcome
+from gpucert.plugin.collection import needs_of
 from gpucert.plugin.judge import Record
 from gpucert.plugin.retest import Retest
 from gpucert.probes.probe import in_order
@@ -39,10 +40,11 @@ def performance(
 
     probes: dict[str, dict[str, set[Outcome]]] = defaultdict(lambda: defaultdict(set))
     for item, record in done:
-        for probe in in_order(getattr(item, "fixturenames", ())) if baseline else ():
+        for probe in in_order(needs_of(item)) if baseline else ():
             probes[probe.name][record.check.node or ""].add(record.check.outcome)
-    passed = {record.check.suite for _, record in done if record.check.outcome == "passed"}
-    scope = gaps.Scope(nodes, probes, plan.profile == "benchmark", not plan.selection, set(suites) - passed)
+    passed = {name for _, each in done if each.check.outcome == "passed" for name in (each.check.suite, each.check.id)}
+    idle = {*suites, *(f"own.{each.name}" for each in plan.config.checks)} - passed
+    scope = gaps.Scope(nodes, probes, plan.profile == "benchmark", not plan.selection, idle)
     found = list(gaps.of_thresholds(gated.series, plan.config.thresholds, scope))
     found += gaps.of_baseline(gated.series, baseline, scope) if baseline else []
     unsure = [wording.sentence(c, each) for c in gated.comparisons for each in c.changes if each.kind == "unconfirmed"]

@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from gpucert.errors import BadUsage
 from gpucert.gate import baseline
@@ -10,6 +11,7 @@ from gpucert.gate.baseline import Baseline
 from gpucert.jobs import rerun, runs
 from gpucert.jobs.rerun import Rerun
 from gpucert.options import DEFAULT_PROFILE
+from gpucert.plugin import own_files
 from gpucert.results import Selected
 
 
@@ -22,11 +24,13 @@ class Job:
     baseline: Baseline | None = None
     baseline_file: str | None = None
     rerun: Rerun | None = None
+    own_files: tuple[Path, ...] = ()
     last_passed: Mapping[str, int] = field(default_factory=dict)
     """By node, in Unix seconds."""
 
     @classmethod
     def read(cls, options: argparse.Namespace) -> "Job":
+        own_files.load(files := own_files.find(options.checks))
         accepted = baseline.load(options.baseline) if options.baseline else None
         again = rerun.of(runs.load(options.rerun_failed), has_baseline=bool(accepted)) if options.rerun_failed else None
         return cls(
@@ -41,6 +45,7 @@ class Job:
             baseline=accepted,
             baseline_file=str(options.baseline) if accepted else None,
             rerun=again,
+            own_files=tuple(files),
         )
 
     def require_fit(self, *, simulated: bool) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import pytest
 
 from gpucert.config import Config
+from gpucert.errors import BadUsage
 from gpucert.inventory.node import GpuNode, Resource
 from gpucert.probes.budget import Demand
 from gpucert.run.permissions import Use
@@ -32,13 +33,20 @@ class Probe:
 
 PROBES: dict[str, Probe] = {}
 
+Observe = Callable[[str], object]
+"""Gives what the probe of that name observed on a node, or raises its problem."""
+
+
+def _any_gpu(node: GpuNode) -> list[Resource]:
+    return node.advertised
+
 
 def probe(
     demand: Callable[[GpuNode, Config], Demand] | None = None,
     *,
     image: str = "vectoradd",
     uses: tuple[Use, ...] = (),
-    wants: Callable[[GpuNode], list[Resource]] | None = lambda node: node.advertised,
+    wants: Callable[[GpuNode], list[Resource]] | None = _any_gpu,
 ) -> Callable[[Callable[..., Any]], object]:
     """Make a function `(bench, other probes...)` a fixture.
 
@@ -47,18 +55,33 @@ def probe(
     """
 
     def declare(function: Callable[..., Any]) -> object:
-        name = function.__name__
-        needs = list(inspect.signature(function).parameters.values())[1:]
-        optional = frozenset(each.name for each in needs if each.default is None)
-        PROBES[name] = Probe(name, function, tuple(each.name for each in needs), demand, image, uses, wants, optional)
+        name = register(function.__name__, function, demand, image=image, uses=uses, wants=wants).name
 
-        def fixture(node: GpuNode, observe: Callable[[str], object]) -> object:
+        def fixture(node: GpuNode, observe: Observe) -> object:
             return observe(name)
 
         fixture.__doc__ = function.__doc__
         return pytest.fixture(name=name)(fixture)
 
     return declare
+
+
+def register(
+    name: str,
+    function: Callable[..., Any],
+    demand: Callable[[GpuNode, Config], Demand] | None,
+    *,
+    image: str,
+    uses: tuple[Use, ...] = (),
+    wants: Callable[[GpuNode], list[Resource]] | None = _any_gpu,
+) -> Probe:
+    """Make a probe known to the engine. One that took another's name would answer for that one's checks."""
+    if name in PROBES and (other := inspect.getfile(PROBES[name].function)) != inspect.getfile(function):
+        raise BadUsage(f"{inspect.getfile(function)}: {other} has a probe named '{name}' already")
+    needs = list(inspect.signature(function).parameters.values())[1:]
+    optional = frozenset(each.name for each in needs if each.default is None)
+    PROBES[name] = Probe(name, function, tuple(each.name for each in needs), demand, image, uses, wants, optional)
+    return PROBES[name]
 
 
 def in_order(fixture_names: Iterable[str]) -> list[Probe]:

@@ -1,0 +1,252 @@
+"""A pod manifest of the user's. Only what is listed here gets through, so it cannot undo what keeps probes safe."""
+
+import contextlib
+import re
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
+
+from kubernetes.utils.quantity import parse_quantity
+from pydantic import AfterValidator, ConfigDict, Field, PositiveInt, field_validator, model_validator
+from pydantic.alias_generators import to_camel
+
+from gpucert import yamlfile
+from gpucert.config.values import Image, Name, Section
+from gpucert.errors import BadUsage
+
+GPU = "nvidia.com/gpu"
+_SET_BY_THE_RUN = ("NVIDIA_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "SLOTS", "KERNEL_SECONDS", "HOLD_SECONDS")
+_WIELDS_POWER = re.compile(r"(gpucert\.io|cdi\.k8s\.io|apparmor\.security\.beta\.kubernetes\.io)/|/priority-class$")
+"""Labels and annotations that steer the clean-up, add devices, lift confinement, or let a queue preempt."""
+
+_PLACED = "the run sends the pod to each node in turn; `nodeSelector` narrows the nodes"
+_NEVER_PREEMPTS = "a probe has the run's priority class, with which it never preempts"
+_UNPRIVILEGED = "a probe is unprivileged and shares nothing with its host"
+
+
+def _quantity(text: str) -> str:
+    with contextlib.suppress(ValueError, ArithmeticError):
+        if 0 <= parse_quantity(text) < 2**63:
+            return text
+    raise ValueError(f"'{text}' is not a quantity such as 500m or 2Gi")
+
+
+def _harmless(keys: dict[str, str]) -> dict[str, str]:
+    for key in filter(_WIELDS_POWER.search, keys):
+        raise ValueError(f"'{key}' is not allowed on a probe")
+    return keys
+
+
+Amounts = dict[str, Annotated[str, AfterValidator(_quantity)]]
+Tags = Annotated[dict[str, str], AfterValidator(_harmless)]
+
+
+class _Part(Section):
+    model_config = ConfigDict(alias_generator=to_camel, defer_build=True)
+
+    IGNORED: ClassVar[tuple[str, ...]] = ()
+    """Keys that most manifests have, and that the run sets itself."""
+    REFUSED: ClassVar[dict[str, str]] = {}
+    """With the reason. They may stand with a value that turns them off."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _sifted(cls, data: object) -> object:
+        if not isinstance(data, dict):
+            return data
+        for key, reason in cls.REFUSED.items():
+            if data.get(key):
+                raise ValueError(f"'{key}' is not allowed: {reason}")
+        known = {each.alias for each in cls.model_fields.values()}
+        dropped = {*cls.IGNORED, *cls.REFUSED, *(key for key in known if data.get(key) is None)}
+        return {key: value for key, value in data.items() if key not in dropped}
+
+    def as_written(self, *without: str) -> dict[str, Any]:
+        return self.model_dump(by_alias=True, exclude_unset=True, exclude=set(without))
+
+
+class Metadata(_Part):
+    IGNORED = ("name", "generateName", "namespace", "creationTimestamp")
+    REFUSED = dict.fromkeys(("finalizers", "ownerReferences"), "the run must be able to remove its pods")
+
+    labels: Tags = {}
+    annotations: Tags = {}
+
+
+class _Security(_Part):
+    run_as_user: PositiveInt | None = None
+    run_as_group: int | None = Field(default=None, ge=0)
+    run_as_non_root: Literal[True] = True
+    seccomp_profile: dict[Literal["type"], Literal["RuntimeDefault"]] = {}
+
+    @field_validator("run_as_user", mode="before")
+    @classmethod
+    def _not_root(cls, user: object) -> object:
+        if user == 0:
+            raise ValueError("a probe does not run as root")
+        return user
+
+
+class PodSecurity(_Security):
+    REFUSED = {"sysctls": _UNPRIVILEGED}
+
+    fs_group: int | None = Field(default=None, ge=0)
+    supplemental_groups: list[int] = []
+
+
+class Capabilities(_Part):
+    IGNORED = ("drop",)
+    REFUSED = {"add": _UNPRIVILEGED}
+
+
+class ContainerSecurity(_Security):
+    REFUSED = dict.fromkeys(("privileged", "allowPrivilegeEscalation"), _UNPRIVILEGED)
+
+    capabilities: Capabilities | None = None
+    read_only_root_filesystem: bool = True
+
+    @field_validator("read_only_root_filesystem")
+    @classmethod
+    def _read_only(cls, read_only: bool) -> bool:
+        if not read_only:
+            raise ValueError("a probe's root is read-only; write to /tmp, or mount an emptyDir")
+        return read_only
+
+
+class Variable(_Part):
+    name: str = Field(pattern=r"^[^=\s]+$")
+    value: str | None = None
+    value_from: dict[str, dict[str, Any]] | None = None
+
+    @field_validator("name")
+    @classmethod
+    def _free(cls, name: str) -> str:
+        if name in _SET_BY_THE_RUN:
+            raise ValueError(f"the run sets {name} itself")
+        return name
+
+
+class Resources(_Part):
+    REFUSED = {"claims": f"ask for {GPU}, and the run makes the claim on a node that needs one"}
+
+    limits: Amounts = {}
+    requests: Amounts = {}
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "Resources":
+        for name, amount in (*self.limits.items(), *self.requests.items()):
+            if name.startswith("nvidia.com/") and name != GPU:
+                raise ValueError(f"ask for {GPU} in place of {name}: the run puts in what each node offers")
+            if name == GPU and not (amount.isdecimal() and int(amount)):
+                raise ValueError(f"{GPU} must be a whole number above 0")
+            if parse_quantity(amount) > parse_quantity(self.limits.get(name, amount)):
+                raise ValueError(f"the request for {name} is above its limit")
+        return self
+
+
+class Mount(_Part):
+    name: str
+    mount_path: str = Field(pattern="^/")
+    sub_path: str | None = None
+    read_only: bool = False
+
+
+class Container(_Part):
+    IGNORED = ("name", "terminationMessagePath", "terminationMessagePolicy")
+    REFUSED = dict.fromkeys(
+        ("ports", "readinessProbe", "livenessProbe", "startupProbe"), "the pod must do its work and exit, not serve"
+    )
+
+    image: Image
+    image_pull_policy: Literal["Always", "IfNotPresent", "Never"] = "IfNotPresent"
+    command: list[str] = []
+    args: list[str] = []
+    working_dir: str | None = None
+    env: list[Variable] = []
+    env_from: list[dict[str, Any]] = []
+    resources: Resources | None = None
+    volume_mounts: list[Mount] = []
+    security_context: ContainerSecurity | None = None
+
+
+class Volume(_Part):
+    REFUSED = {"hostPath": _UNPRIVILEGED}
+
+    name: str = Field(pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$", max_length=59)
+    empty_dir: dict[str, Any] | None = None
+    config_map: dict[str, Any] | None = None
+    secret: dict[str, Any] | None = None
+    persistent_volume_claim: dict[str, Any] | None = None
+
+
+class Spec(_Part):
+    IGNORED = ("restartPolicy", "terminationGracePeriodSeconds", "tolerations", "runtimeClassName", "dnsPolicy")
+    REFUSED = {
+        **dict.fromkeys(("nodeName", "affinity", "topologySpreadConstraints", "schedulerName"), _PLACED),
+        **dict.fromkeys(("priority", "priorityClassName", "preemptionPolicy"), _NEVER_PREEMPTS),
+        **dict.fromkeys(("hostNetwork", "hostPID", "hostIPC"), _UNPRIVILEGED),
+        "activeDeadlineSeconds": "the run sets the deadline, from the check's `timeout`",
+        "imagePullSecrets": "name them under `pull_secrets` in the config",
+        "initContainers": "a probe has one container",
+        "automountServiceAccountToken": "a probe gets no credentials for the cluster",
+        "resourceClaims": Resources.REFUSED["claims"],
+    }
+
+    containers: list[Container] = Field(min_length=1, max_length=1)
+    volumes: list[Volume] = []
+    node_selector: dict[str, str] = {}
+    service_account_name: Name | None = None
+    security_context: PodSecurity | None = None
+
+    @field_validator("node_selector", mode="before")
+    @classmethod
+    def _unquoted_booleans(cls, labels: object) -> object:
+        if not isinstance(labels, dict):
+            return labels
+        return {key: str(value).lower() if isinstance(value, bool) else value for key, value in labels.items()}
+
+    @model_validator(mode="after")
+    def _mounts_have_volumes(self) -> "Spec":
+        for mount in self.containers[0].volume_mounts:
+            if mount.name not in {each.name for each in self.volumes}:
+                raise ValueError(f"there is no volume '{mount.name}' to mount")
+        return self
+
+
+class OwnPod(_Part):
+    IGNORED = ("status",)
+
+    api_version: Literal["v1"]
+    kind: Literal["Pod"]
+    metadata: Metadata | None = None
+    spec: Spec
+
+    @classmethod
+    def load(cls, path: Path) -> "OwnPod":
+        data = yamlfile.read(path)
+        if not isinstance(data, dict) or data.get("kind") != "Pod":
+            raise BadUsage(f"{path}: not the manifest of a pod; it needs `kind: Pod`")
+        return yamlfile.validate(path, data, cls)
+
+    @property
+    def container(self) -> Container:
+        return self.spec.containers[0]
+
+    @property
+    def image(self) -> str:
+        return self.container.image
+
+    @property
+    def gpus(self) -> int:
+        resources = self.container.resources or Resources()
+        return int(resources.limits.get(GPU) or resources.requests.get(GPU) or 1)
+
+    @property
+    def names_other_objects(self) -> bool:
+        """Such as a claim or a secret, which must be in the pod's namespace."""
+        sources = [source for each in self.container.env for source in each.value_from or ()]
+        return bool(
+            self.spec.service_account_name not in (None, "default")
+            or self.container.env_from
+            or {"configMapKeyRef", "secretKeyRef"}.intersection(sources)
+            or any(each.config_map or each.secret or each.persistent_volume_claim for each in self.spec.volumes)
+        )

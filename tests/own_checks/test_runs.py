@@ -1,0 +1,148 @@
+"""The examples, and other checks of a user's own, on one sandbox."""
+
+import shutil
+
+import pytest
+import yaml
+
+from gpucert.cli import main
+from gpucert.kube import objects
+from support import ROOT
+from support.cluster import eventually, sandbox, tenant
+
+EXAMPLES = ROOT / "examples"
+(MATMUL,) = yaml.safe_load((EXAMPLES / "config/gpucert.yaml").read_text())["checks"]
+NO_DISK_PROBE = {"min_disk_gib": 0}
+CONFIG = {"checks": [MATMUL | {"manifest": str(EXAMPLES / "config" / MATMUL["manifest"])}], **NO_DISK_PROBE}
+BOTH = ("--checks", EXAMPLES / "python", "-m", "own or team")
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    nodes = [{"name": "gpu", "gpus": 2}, {"name": "sliced", "gpus": 2, "sharing": {"replicas": 2}}]
+    with sandbox(tmp_path_factory.mktemp("own"), nodes) as running:
+        yield running
+
+
+def uuids(cluster, node):
+    (machine,) = (each for each in cluster.sandbox.scenario.nodes if each.name == node)
+    return [machine.card_uuid(number) for number in range(machine.gpus)]
+
+
+def shell_check(folder, name, script, spec=None, container=None, **keys):
+    container = {"image": "busybox", "command": ["sh", "-c", script], **(container or {})}
+    pod = {"apiVersion": "v1", "kind": "Pod", "spec": {"containers": [container], **(spec or {})}}
+    (folder / f"{name}.yaml").write_text(yaml.safe_dump(pod))
+    return {"name": name, "manifest": str(folder / f"{name}.yaml"), "success": "^ok$", **keys}
+
+
+@pytest.fixture(scope="module")
+def healthy(cluster):
+    """With two workers, and with a second file that has the example's name and one of its tests' names."""
+    (other := cluster.folder / "test_team.py").write_text(
+        "from gpucert.checks import OWN, OWN_CHECK_FAILS\n"
+        "@OWN.check('named', OWN_CHECK_FAILS)\n"
+        "def test_full_pcie_width(node): assert node.cards == 2\n"
+        "def test_fleet(fleet): assert len(fleet.nodes) == 2\n"
+    )
+    return cluster.run(*BOTH, "--checks", other, "-n", "2", config=CONFIG)
+
+
+def test_examples_pass_on_every_gpu(healthy, cluster):
+    assert healthy.code == 0, healthy
+    everywhere = {"own.matmul", "own.full_pcie_width", "own.named"}
+    assert healthy.having("passed", "sliced") == everywhere
+    assert healthy.having("passed", "gpu") == everywhere | {"team.pair"}
+    assert healthy.check("own.fleet")["outcome"] == "passed"
+    measured = {(each["metric"], each["gpu_uuid"], len(each["samples"])) for each in healthy.result["measurements"]}
+    cards = uuids(cluster, "gpu") + uuids(cluster, "sliced")
+    assert measured == {("team.pair.bandwidth", None, 5), *(("own.matmul.throughput", each, 5) for each in cards)}
+    for name in ("junit.xml", "summary.html", "metrics.prom"):
+        assert "own.matmul" in (healthy.folder / name).read_text()
+    assert cluster.leftovers() == []
+
+
+def test_pod_runs_with_what_keeps_a_probe_safe(healthy):
+    texts = [each.read_text() for each in healthy.folder.glob("allure-results/*attachment*")]
+    pod = yaml.safe_load(next(each for each in texts if "kind: Pod" in each and "import cupy" in each))["spec"]
+    assert pod["priorityClassName"].endswith("-probe")
+    assert "metadata.name" in str(pod["affinity"])
+    assert 300 < pod["activeDeadlineSeconds"] < 3600
+    assert pod["containers"][0]["securityContext"]["readOnlyRootFilesystem"]
+    assert pod["securityContext"]["runAsUser"] == 1001
+
+
+def test_examples_fail_under_faults_and_name_the_gpu(cluster):
+    faults = {"states": {1: {"under_load": "wrong", "pcie_width": 8}}}
+    with cluster.changed("gpu", **faults), cluster.changed("sliced", **faults):
+        run = cluster.run(*BOTH, config=CONFIG)
+    assert run.code == 1, run
+    assert run.check("team.pair", "gpu")["outcome"] == "failed"
+    for node in ("gpu", "sliced"):
+        for check in ("own.matmul", "own.full_pcie_width"):
+            gpus = run.check(check, node)["gpus"]
+            assert [gpus[each]["outcome"] for each in uuids(cluster, node)] == ["passed", "failed"]
+    assert "98304 wrong elements" in run.check("own.matmul", "gpu")["message"]
+    assert len(run.result["measurements"]) == 2
+
+
+def test_gate_measures_a_slow_gpu_again_and_names_it(healthy, cluster):
+    baseline, slow = cluster.folder / "baseline.yaml", uuids(cluster, "gpu")[1]
+    assert main(["baseline", "accept", str(healthy.folder), "--baseline", str(baseline)]) == 0
+    least = 0.9 * yaml.safe_load(baseline.read_text())["entries"][0]["value"]
+    config = CONFIG | {"thresholds": [{"metric": "own.matmul.*", "min": least}], "gate": {"retests": 1}}
+    with cluster.changed("gpu", states={1: {"speed": 0.7}}):
+        run = cluster.run("-m", "own", "--node", "gpu", "--baseline", baseline, config=config)
+    assert run.having("failed") == {"gate.thresholds", "gate.baseline"}, run
+    assert {uuid for each in run.causes() for uuid in each["gpus"]} == {slow}
+    assert run.check("gate.complete")["outcome"] == "passed"
+
+
+def test_what_goes_wrong_with_a_pod_is_never_a_pass(cluster, tmp_path):
+    speed = [{"name": "speed", "pattern": r"speed (\S+)", "unit": "/s", "higher_is_better": True}]
+    here = {"nodeSelector": {"kubernetes.io/hostname": "gpu"}}
+    checks = [
+        shell_check(tmp_path, "exits", "echo ok; exit 3", here),
+        shell_check(tmp_path, "hangs", "echo ok; exec sleep 600", here, timeout="1s"),
+        shell_check(tmp_path, "unstartable", "", here, {"command": ["/no/such/program"]}),
+        shell_check(tmp_path, "no-figure", "echo ok", here, measurements=speed),
+        shell_check(tmp_path, "nowhere", "echo ok", {"nodeSelector": {"pool": "misspelt"}}),
+        shell_check(tmp_path, "shares", "echo ok", {"nodeSelector": {"kubernetes.io/hostname": "sliced"}}),
+        shell_check(tmp_path, "last", r"printf 'speed 1,200.5\r\nok\r\n'", here, measurements=speed),
+    ]
+    with cluster.having(tenant("a", "gpu"), tenant("b", "sliced")):
+        eventually(lambda: [e["status"]["phase"] for e in cluster.list(objects.PODS, "default")] == ["Running"] * 2)
+        run = cluster.run("-m", "own", config={"checks": checks, **NO_DISK_PROBE})
+    found = {each["id"][4:]: each for each in run.result["checks"] if each["id"].startswith("own.")}
+    assert {name: (each["outcome"], each["layer"]) for name, each in found.items()} == {
+        "exits": ("failed", "workload"),
+        "hangs": ("failed", "workload"),
+        "unstartable": ("failed", "workload"),
+        "no-figure": ("error", None),
+        "nowhere": ("untested", None),
+        "shares": ("untested", None),
+        "last": ("untested", None),
+    }, run
+    assert "pool=misspelt" in found["nowhere"]["message"]
+    assert "shares no GPU with a tenant" in found["shares"]["message"]
+    assert "held by default/a" in found["last"]["message"]
+    assert [each["samples"] for each in run.result["measurements"]] == [[1200.5]]
+    assert cluster.leftovers() == []
+
+
+def test_dry_run_shows_the_pods_and_their_mirrored_images(cluster):
+    run = cluster.run(*BOTH, "--dry-run", config=CONFIG | {"mirror": "mirror.example.com"})
+    assert run.code == 0, run
+    for words in ("own_matmul", "pair (1 pod)", "mirror.example.com/nvidia/rapidsai", "mirror.example.com/coreweave"):
+        assert words in run.output
+
+
+def test_suite_takes_a_test_file_a_fixture_and_a_manifest(cluster, tmp_path):
+    """On a copy of the package as a wheel lays it out, with three more files and no other change."""
+    package = shutil.copytree(ROOT / "src/gpucert", tmp_path / "gpucert")
+    for folder in ("suites", "fixtures", "manifests"):
+        shutil.copytree(ROOT / folder, package / folder)
+    shutil.copytree(EXAMPLES / "suite", package, dirs_exist_ok=True)
+    with cluster.changed("sliced", runtime="no-injection"):
+        run = cluster.run("-m", "tools", env={"PYTHONPATH": str(tmp_path)})
+    assert [run.check("tools.smi", each)["outcome"] for each in ("gpu", "sliced")] == ["passed", "failed"], run
