@@ -10,7 +10,7 @@ from gpucert.probes.probe import PROBES
 
 def main(arguments: argparse.Namespace) -> int:
     settings = config.load(arguments.gpucert_config)
-    for module in plugin.pytest_plugins:
+    for module in plugin.FIXTURES:
         importlib.import_module(module)
     own_files.load(own_files.find(arguments.checks))
     named = [each.image for each in PROBES.values()] + [each.manifest.image for each in settings.checks]

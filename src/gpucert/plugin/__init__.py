@@ -21,13 +21,15 @@ from gpucert.plugin.judge import Judge
 
 SUITES = Path(gpucert.suites.__file__).resolve().parent
 
-pytest_plugins = [f"gpucert.fixtures.{each.name}" for each in pkgutil.iter_modules(gpucert.fixtures.__path__)]
-pytest.register_assert_rewrite(*pytest_plugins)  # before one of them imports another
+FIXTURES = [f"gpucert.fixtures.{each.name}" for each in pkgutil.iter_modules(gpucert.fixtures.__path__)]
+pytest.register_assert_rewrite(*FIXTURES)  # before one of them imports another
 
 _ACTIVE = pytest.StashKey[bool]()
 
 
 def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
+    for module in FIXTURES:  # through `pytest_plugins`, pytest would search every installed package for each
+        pluginmanager.import_plugin(module)
     group = parser.getgroup("gpucert", "certifying a GPU cluster (pytest suites/)")
     # pytest-kind defines --kubeconfig too, and pytest crashes on a second definition.
     options.add_run_options(group.addoption, kubeconfig=not pluginmanager.has_plugin("pytest-kind"))

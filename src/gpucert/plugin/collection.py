@@ -76,7 +76,14 @@ class Collection:
         elif (check := check_of(metafunc.definition)) and check.subject != "cluster":
             if "node" not in metafunc.fixturenames:
                 metafunc.fixturenames.insert(0, "node")
-            metafunc.parametrize("node", list(subjects(self._plan, self._job, check)), indirect=True)
+            nodes = subjects(self._plan, self._job, check) if self._in_profile(metafunc.config, check) else ()
+            metafunc.parametrize("node", list(nodes), indirect=True)
+
+    def _in_profile(self, config: pytest.Config, check: Check) -> bool:
+        if self._job.rerun:
+            return check.id in self._job.rerun.subjects
+        joins = bool(check.suite.joins and check.suite.joins(self._plan))
+        return bool(config.option.markexpr) or self._plan.profile in check.profiles or joins
 
     def _parametrize_each(self, metafunc: pytest.Metafunc, checks: Iterable[Check]) -> None:
         on_nodes, cases = "node" in metafunc.fixturenames, []
@@ -106,12 +113,9 @@ class Collection:
             if not (check := check_of(item)):
                 return not item.get_closest_marker("gpucert_each")  # pytest's placeholder, where there is no entry
             suite, plan = check.suite, self._plan
-            joins = bool(suite.joins and suite.joins(plan))
             if suite.judges_measurements or (suite.disruptive and not plan.disruptive):
                 return False
-            in_profile = bool(config.option.markexpr) or plan.profile in check.profiles or joins
-            if self._job.rerun:
-                in_profile = check.id in self._job.rerun.subjects
+            in_profile = self._in_profile(config, check)
             return in_profile and (not self._worker if check.subject == "cluster" else node_of(item) is not None)
 
         def place(item: pytest.Item) -> tuple[int, int]:

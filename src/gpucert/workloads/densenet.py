@@ -7,8 +7,6 @@ import json
 import math
 from dataclasses import dataclass
 
-import numpy
-
 from gpucert import picture, templates
 from gpucert.config.workloads import Model
 from gpucert.kube.objects import CONFIG_MAPS, Obj, name_of
@@ -43,6 +41,8 @@ class Answer:
 
     @property
     def mistake(self) -> str | None:
+        import numpy  # slow to import, and most runs judge no logits
+
         bounds = numpy.array([self.lowest, self.highest])
         if not numpy.isfinite(bounds).all():
             return "some logits are not finite"
@@ -113,5 +113,7 @@ def _graph(precision: str) -> bytes:
 
 
 def _coffee() -> bytes:
+    import numpy
+
     with (FILES / "coffee.npz").open("rb") as file:
         return bytes(numpy.load(file)["planes"])
