@@ -1,14 +1,14 @@
 """Running the items: each gets its probes' observations, and leaves a result on its pytest report."""
 
 import functools
+import gc
 import inspect
 import time
 from collections import Counter
 from collections.abc import Callable, Generator
+from typing import Any
 
-import allure_commons
 import pytest
-from allure_pytest.listener import AllureListener
 from pydantic import BaseModel
 
 from gpucert.inventory.node import GpuNode
@@ -16,14 +16,17 @@ from gpucert.outcomes import Blocked, ClusterFault, CouldNotAsk
 from gpucert.plugin.assessment import CAUGHT, Assessment
 from gpucert.plugin.collection import check_of, node_of, subjects, work_of
 from gpucert.plugin.job import Job
+from gpucert.plugin.recorder import Recorder
 from gpucert.probes.probe import in_order
 from gpucert.probes.shard import Shard
 from gpucert.probes.trail import Trail
-from gpucert.report import allure, live
+from gpucert.report import live
 from gpucert.results import CheckResult, Measurement, Sighting, Suspicion
 from gpucert.run.plan import Plan
 
 LOGS, LOG_TAIL = 3, 1500
+GC_THRESHOLD = 20_000
+"""New objects between collections. At Python's 700, thousands of long-lived items are searched over and over."""
 
 _ASSESSMENT = pytest.StashKey[Assessment]()
 
@@ -50,25 +53,15 @@ class Judge:
     @pytest.hookimpl(trylast=True)
     def pytest_configure(self, config: pytest.Config) -> None:
         config.add_cleanup(self.close)
+        gc.set_threshold(GC_THRESHOLD)
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
-        config = session.config
         if self._plan.folder:
-            self._writer = allure.Writer(self._plan.folder)
-            helpers = [self._writer]
-            self._listener: AllureListener = config.pluginmanager.get_plugin(
-                "allure_listener"
-            )  # there with --alluredir
-            if self._listener is None:
-                helpers.append(listener := AllureListener(config))
-                config.pluginmanager.register(listener, "allure_listener")
-                self._listener = listener
-            for each in helpers:
-                allure_commons.plugin_manager.register(each)
-                config.add_cleanup(functools.partial(allure_commons.plugin_manager.unregister, each))
+            self._recorder = Recorder(session.config, self._plan.folder)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._items_left.update(map(node_of, session.items))
+        gc.freeze()  # the modules and the items stay to the end
 
     def close(self) -> None:
         while self._shards:
@@ -80,21 +73,22 @@ class Judge:
         return self._plan
 
     @pytest.fixture
-    def node(self, request: pytest.FixtureRequest) -> GpuNode:
+    def node(self) -> GpuNode:
         """The node that this item is about."""
-        return self._plan.cluster.nodes[request.param]
+        return self._plan.cluster.nodes[self._item.callspec.params["node"]]
 
-    @pytest.fixture
-    def observe(self, request: pytest.FixtureRequest, node: GpuNode) -> Callable[[str], object]:
-        """Gives what a probe observed on the node, or raises its problem."""
+    @pytest.fixture(scope="session")
+    def observe(self) -> Callable[[str], object]:
+        """Gives what a probe observed on the item's node, or raises its problem."""
 
         def observation(name: str) -> object:
-            shard = self._shard(request.session, node.name)
+            node = self._item.callspec.params["node"]
+            shard = self._shard(self._item.session, node)
             for each in in_order([name]):
-                run = shard.result(node.name, each.name)
+                run = shard.result(node, each.name)
                 self._trails[each.name] = run.trail
             if isinstance(run.problem, ClusterFault):
-                check = check_of(request.node)
+                check = check_of(self._item)
                 if run.reported or not (check and check.finding):
                     raise Blocked(run.problem)
                 run.reported = True
@@ -116,6 +110,7 @@ class Judge:
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
+        self._item: Any = item  # for the fixtures: pytest builds `request` anew for each that asks
         if not (check := check_of(item)):
             return (yield)
         node = node_of(item)
@@ -124,7 +119,7 @@ class Judge:
             node=node,
             outcome="error",
             message="the check did not run",
-            requirement=inspect.getdoc(getattr(item, "function", None)) or "",
+            requirement=_requirement(getattr(item, "function", None)),
             stands_for=self._subjects(check)[node] if node else [],
         )
         assessment = item.stash[_ASSESSMENT] = Assessment(check, result)
@@ -147,7 +142,7 @@ class Judge:
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
         if not (assessment := pyfuncitem.stash.get(_ASSESSMENT, None)):
             return None
-        names = inspect.signature(pyfuncitem.obj).parameters
+        names = _parameters(pyfuncitem.obj)
         assessment.call(pyfuncitem.obj, {name: pyfuncitem.funcargs[name] for name in names})
         _end_as(assessment.result)
         return True
@@ -167,12 +162,12 @@ class Judge:
     def _record(self, assessment: Assessment) -> Record:
         result, trails = assessment.result, list(self._trails.values())
         result.seconds = round(time.monotonic() - self._started, 3)
-        test = self._listener.allure_logger.get_test(None)
         shown = [each for each in trails if each.steps or each.attachments]
         if result.outcome in ("failed", "error"):
             texts = [each for trail in shown for each in trail.attachments if isinstance(each.content, str)]
             result.logs = {each.name: str(each.content)[-LOG_TAIL:] for each in texts[-LOGS:]}
-        self._writer.describe(test, result, shown, self._plan.cluster.simulated)
+        if test := self._recorder.current:
+            self._recorder.writer.describe(test, result, shown, self._plan.cluster)
         record = Record(
             check=result,
             suspicions=assessment.suspicions,
@@ -186,6 +181,16 @@ class Judge:
             for shard in self._shards.values():
                 shard.forget(result.node)
         return record
+
+
+@functools.cache
+def _requirement(test: object) -> str:
+    return inspect.getdoc(test) or ""
+
+
+@functools.cache
+def _parameters(test: Callable[..., object]) -> tuple[str, ...]:
+    return tuple(inspect.signature(test).parameters)
 
 
 def _end_as(result: CheckResult) -> None:

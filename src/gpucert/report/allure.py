@@ -1,4 +1,4 @@
-"""`allure-results/`. allure-pytest records each item; this adds the evidence, the layer and the facts of the run."""
+"""`allure-results/`: each check with its evidence and its layer, and the facts of the run."""
 
 import hashlib
 import json
@@ -10,14 +10,18 @@ import yaml
 from allure_commons import model2
 from allure_commons.logger import AllureFileLogger
 
+from gpucert.inventory.discovery import Cluster
 from gpucert.outcomes import LAYERS
 from gpucert.probes.trail import Attachment, Trail
 from gpucert.results import CheckResult, RunResult, manual
 from gpucert.text import printable
 
 FOLDER = "allure-results"
+LARGE_FLEET = 50
+"""With more nodes than this, a check that has nothing to report gets no steps and no attachments."""
 
 _STATUS = {"passed": "passed", "failed": "failed", "error": "broken"}
+_DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 
 class Writer(AllureFileLogger):
@@ -25,12 +29,19 @@ class Writer(AllureFileLogger):
         super().__init__(run_folder / FOLDER)
 
     @allure_commons.hookimpl
+    def report_result(self, result: model2.TestResult) -> None:
+        """The same file as Allure's own logger writes, in a fraction of the time."""
+        text = json.dumps(result, default=lambda part: {k: v for k, v in vars(part).items() if v or v is False})
+        self.report_attached_data(text, result.file_pattern.format(prefix=result.uuid))
+
+    @allure_commons.hookimpl
     def report_container(self, container: model2.TestResultContainer) -> None:
         """A file per fixture and item is only worth writing if the fixture recorded something."""
         if any(each.steps or each.attachments for each in container.befores + container.afters):
             super().report_container(container)
 
-    def describe(self, test: model2.TestResult, check: CheckResult, trails: list[Trail], simulated: bool) -> None:
+    def describe(self, test: model2.TestResult, check: CheckResult, trails: list[Trail], cluster: Cluster) -> None:
+        simulated = cluster.simulated
         # A pool's item keeps its history when another of its nodes is chosen.
         subject = min(check.stands_for, default=check.node or "")
         test.historyId = hashlib.sha256(f"{check.id} {subject} {simulated}".encode()).hexdigest()[:32]
@@ -49,6 +60,8 @@ class Writer(AllureFileLogger):
         }
         test.labels = [each for each in test.labels if each.name not in labels]
         test.labels += [model2.Label(name, value) for name, value in labels.items()]
+        if len(cluster.nodes) > LARGE_FLEET and check.outcome in ("passed", "not_applicable") and not check.warnings:
+            return
         test.steps[:0] = map(self._probe_step, trails)
         for gpu, each in check.gpus.items():
             details = model2.StatusDetails(message=printable(each.message)) if each.message else None
@@ -79,7 +92,9 @@ class Writer(AllureFileLogger):
         if attachment.stored_as is None:
             content = attachment.content
             attachment.stored_as = f"{uuid.uuid4()}-attachment.txt"
-            text = content if isinstance(content, str) else yaml.safe_dump(content, sort_keys=False, width=120)
+            text = (
+                content if isinstance(content, str) else yaml.dump(content, Dumper=_DUMPER, sort_keys=False, width=120)
+            )
             self.report_attached_data(text, attachment.stored_as)
         return model2.Attachment(attachment.name, attachment.stored_as, "text/plain")
 
