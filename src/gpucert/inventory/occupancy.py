@@ -36,10 +36,15 @@ class Occupancy:
         return replace(node, tenants=tuple(self.tenants), lowest_priority=self.lowest_priority)
 
 
-def occupancy(api: Api, node: GpuNode, run_id: str, dra_version: str | None) -> Occupancy:
-    """Who is on a node now, apart from this run."""
+def occupancy(api: Api, node: GpuNode, run_id: str, dra_version: str | None, since: str | None) -> Occupancy:
+    """Who is on a node now, apart from this run.
+
+    With `since`, the version of a recent pod, the API server may answer from its index of pods by node. Without it,
+    many versions read every pod of the cluster from etcd.
+    """
+    fresh = {"resourceVersion": since, "resourceVersionMatch": "NotOlderThan"} if since else {}
     result = Occupancy()
-    for pod in api.items(PODS.path(), fieldSelector=f"{LIVE},spec.nodeName={node.name}"):
+    for pod in api.items(PODS.path(), fieldSelector=f"{LIVE},spec.nodeName={node.name}", **fresh):
         if labels_of(pod).get(labels.RUN) != run_id:
             result.add(pod)
     if node.devices and dra_version:

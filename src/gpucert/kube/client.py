@@ -18,9 +18,11 @@ from kubernetes.client import ApiClient, ApiException
 from gpucert import __version__
 from gpucert.kube.access import Access
 from gpucert.kube.objects import Obj, dig, name_of
+from gpucert.kube.throttle import Throttle
 
 PAGE = 500
-CONNECTIONS = 64
+CONNECTIONS = 512
+"""Kept open at most. With fewer than there are threads, each further request would pay for a TLS handshake."""
 WATCH_SECONDS = 120
 
 Query = Mapping[str, str | int | None]
@@ -61,12 +63,31 @@ class Api:
         self.configuration = configuration
         self.server: str = configuration.host
         self.patience = patience
+        self._throttle: Throttle | None = None
+        self._urgent = False
 
     def with_patience(self, seconds: float) -> "Api":
         """The same connection, giving up on transient errors after another length of time."""
         other = copy.copy(self)
         other.patience = seconds
         return other
+
+    def limited(self, throttle: Throttle) -> "Api":
+        """The same connection under a rate limit. Watches and deletions count, and never wait."""
+        other = copy.copy(self)
+        other._throttle = throttle
+        return other
+
+    def urgently(self) -> "Api":
+        """The same connection, for requests that count against the rate limit and never wait for it."""
+        other = copy.copy(self)
+        other._urgent = True
+        return other
+
+    def take_turn(self) -> None:
+        """Call before each request."""
+        if self._throttle:
+            (self._throttle.go_ahead if self._urgent else self._throttle.wait_for_turn)()
 
     def now(self) -> float:
         """The server's time, to the second, so that runs on machines whose clocks differ agree."""
@@ -87,12 +108,12 @@ class Api:
         return self._request("GET", path, query).decode(errors="replace")
 
     def pages(self, path: str, **query: str | int | None) -> Iterator[Obj]:
-        token = None
         while True:
-            page = self.get(path, **query, limit=PAGE, **{"continue": token})
+            page = self.get(path, **query, limit=PAGE)
             yield page
             if not (token := page["metadata"].get("continue")):
                 return
+            query |= {"continue": token, "resourceVersion": None, "resourceVersionMatch": None}  # the token has its own
 
     def items(self, path: str, **query: str | int | None) -> Iterator[Obj]:
         for page in self.pages(path, **query):
@@ -114,7 +135,7 @@ class Api:
     def delete(self, path: str, **query: str | int | None) -> None:
         """Delete an object or a labelled collection, with each pod's own grace period. Already gone is fine."""
         try:
-            self._request("DELETE", path, {"propagationPolicy": "Background", **query})
+            self.urgently()._request("DELETE", path, {"propagationPolicy": "Background", **query})
         except ApiError as error:
             if error.status != 404:
                 raise
@@ -123,7 +144,7 @@ class Api:
         """The changes since a version, until the server closes the stream."""
         options: Query = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": WATCH_SECONDS}
         try:
-            with self._open(
+            with self.urgently()._open(
                 "GET", path, {**query, **options, "resourceVersion": version}, None, WATCH_SECONDS + 10
             ) as r:
                 for line in r:
@@ -165,6 +186,7 @@ class Api:
             raise ApiError(0, f"the answer from {self.server} broke off: {error}") from None
 
     def _open(self, method: str, path: str, query: Query, body: Obj | None, read_seconds: float) -> Any:
+        self.take_turn()
         content = "application/merge-patch+json" if method == "PATCH" else "application/json"
         request = self._client.param_serialize(
             method,

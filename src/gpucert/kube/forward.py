@@ -18,6 +18,7 @@ class NoAnswer(Exception):
 
 
 def get(api: Api, namespace: str, pod: str, port: int, path: str) -> str:
+    api.take_turn()
     configuration = api.configuration
     headers = {"authorization": token} if (token := configuration.get_api_key_with_prefix("BearerToken")) else {}
     url = f"{api.server}{PODS.path(namespace, pod)}/portforward"

@@ -28,6 +28,7 @@ def wait(
     timeout: float,
     news: threading.Event,
     state: Callable[[], str],
+    tick: float = TICK,
     clock: Callable[[], float] = time.monotonic,
 ) -> T:
     """Return the first true value of `look`, which runs whenever `news` is set and may raise to end the wait.
@@ -42,7 +43,7 @@ def wait(
             return found
         if (left := deadline - clock()) <= 0:
             raise TimedOut(f"waited {timeout:g} s for {awaited}; last seen: {state()}")
-        news.wait(min(left, TICK))
+        news.wait(min(left, tick))
 
 
 class Store(Protocol):
@@ -58,7 +59,7 @@ class Watch:
     """Keeps a store current from a thread: list, then watch, resuming after a close and listing again after a 410."""
 
     def __init__(self, api: Api, path: str, store: Store, **query: str | None) -> None:
-        self._api, self._path, self._store, self._query = api, path, store, query
+        self._api, self._path, self._store, self._query = api.urgently(), path, store, query
         self._closed = threading.Event()
         self._trouble: tuple[ApiError, float] | None = None
         self._version: str | None = self._list()

@@ -18,13 +18,14 @@ from gpucert.config.values import seconds
 from gpucert.errors import BadUsage, GpucertError
 from gpucert.inventory.discovery import Selection, discover
 from gpucert.jobs import history, runs
+from gpucert.kube.throttle import Throttle
 from gpucert.plugin import conclusion
 from gpucert.plugin.collection import Collection
 from gpucert.plugin.job import Job
 from gpucert.plugin.judge import Judge
 from gpucert.plugin.tally import Tally
 from gpucert.probes import manifest
-from gpucert.report import dry_run, folder, prometheus, terminal, verdict
+from gpucert.report import dry_run, folder, pages, prometheus, terminal, verdict
 from gpucert.report.terminal import Screen
 from gpucert.results import RunResult
 from gpucert.run import presence, setup, workspace
@@ -70,6 +71,7 @@ class _Run:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gpucert-")))
             access = stack.enter_context(target.opened(options, say))
             api = stack.enter_context(target.connected(access, config.timeouts.api))
+            api = api.limited(Throttle(config.limits.requests_per_second))
             selection = Selection(tuple(dict.fromkeys(options.node)), options.nodes)
             cluster = discover(api, selection)
             plan = Plan(
@@ -108,6 +110,7 @@ class _Run:
                 if self._signals:  # whoever sent the signal may not wait for the clean-up
                     folder.write(run_folder, self._result(plan, tally))
                 say(("Removing what the run created", "dim"))
+                pages.prepare()  # while the cluster is at it
             result = self._result(plan, tally)
             past = folder.write(run_folder, result)
             terminal.show(self._screen, result, run_folder)
@@ -142,11 +145,14 @@ class _Run:
         tally = Tally(plan, self._job, collection, judge, self._screen if self._options.live else None)
         for plugin in (collection, judge, tally):
             self._config.pluginmanager.register(plugin)
-        status = run_pytest()
-        bad_expression = status == pytest.ExitCode.USAGE_ERROR and self._options.markexpr
-        if bad_expression or (tally.items == [] and plan.cluster.nodes and not self._job.rerun):
-            raise BadUsage(f"no check is selected; the suites are: {', '.join(collection.suites)}")
-        return tally, status
+        try:
+            status = run_pytest()
+            if tally.items != [] or not plan.cluster.nodes or self._job.rerun:
+                return tally, status
+        except pytest.UsageError as error:
+            if "Unknown marker" not in str(error):
+                raise
+        raise BadUsage(f"no check is selected; the suites are: {', '.join(collection.suites)}")
 
     @contextlib.contextmanager
     def _catching_signals(self, stop: Stop) -> Iterator[None]:

@@ -29,6 +29,8 @@ from gpucert.text import excerpt, some
 T = TypeVar("T")
 
 LOG_BYTES = 4 * 2**20
+WATCHED_TICK = 1.0
+"""A watch tells of each change to a pod, so hundreds of waiting threads need wake only to notice an interrupt."""
 _NO_ROOM = re.compile(r"Insufficient (cpu|memory|ephemeral-storage)|Too many pods")
 
 
@@ -88,7 +90,9 @@ class Bench:
 
     # Waiting
 
-    def wait(self, awaited: str, look: Callable[[], T | None], timeout: float, otherwise: Finding) -> T:
+    def wait(
+        self, awaited: str, look: Callable[[], T | None], timeout: float, otherwise: Finding, tick: float = watch.TICK
+    ) -> T:
         """Wait for something on this node. If the time runs out, the cluster is at fault."""
 
         def guarded() -> T | None:
@@ -96,7 +100,7 @@ class Bench:
             return look()
 
         try:
-            return watch.wait(awaited, guarded, timeout=timeout, news=self._view.news, state=self._state)
+            return watch.wait(awaited, guarded, timeout=timeout, news=self._view.news, state=self._state, tick=tick)
         except watch.TimedOut as error:
             if not all(each.current for each in self._board.watches):
                 raise CouldNotAsk(f"the API server was out of reach: {error}") from None
@@ -123,7 +127,7 @@ class Bench:
         while (stage := pod.stage) < goal:
             verb, timeout, finding = stages.get(stage, ("to finish", run_seconds or limits.run, findings.HUNG))
             try:
-                self.wait(f"pod {pod.name} {verb}", moved_on, timeout, finding)
+                self.wait(f"pod {pod.name} {verb}", moved_on, timeout, finding, WATCHED_TICK)
             except ClusterFault as fault:
                 if fault.finding == findings.NOT_SCHEDULED:
                     self.excuse_pending(pod, finally_=True)
@@ -212,7 +216,8 @@ class Bench:
         node = replace(
             self.node, cordoned=live.cordoned, taints=live.taints, disk_pressure=live.disk_pressure, resources=resources
         )
-        return occupancy(self.api, node, self.plan.workspace.run_id, self.plan.cluster.dra_version).applied_to(node)
+        run_id, dra_version = self.plan.workspace.run_id, self.plan.cluster.dra_version
+        return occupancy(self.api, node, run_id, dra_version, self._board.pods_version).applied_to(node)
 
     def _state(self) -> str:
         return excerpt("; ".join(dict.fromkeys(str(pod) for pod in self.pods if not pod.gone)) or "no pod", 800)

@@ -33,6 +33,8 @@ class NodeView:
 class Board:
     def __init__(self, api: Api, plan: Plan, nodes: Iterable[str]) -> None:
         self.views = {name: NodeView(plan.cluster.nodes[name]) for name in nodes}
+        self.pods_version: str | None = None
+        """That of the latest change to one of the run's pods."""
         self._by_number = {str(plan.numbers[name]): view for name, view in self.views.items()}
         self._name = re.compile(re.escape(plan.workspace.name("n")) + r"(\d+)-")
         space, only = plan.workspace, f"metadata.name={next(iter(self.views))}" if len(self.views) == 1 else None
@@ -57,6 +59,7 @@ class _Pods:
     board: Board
 
     def put(self, obj: Obj, *, gone: bool = False) -> None:
+        self.board.pods_version = obj["metadata"]["resourceVersion"]
         if view := self.board.view_of(name_of(obj)):
             obj["metadata"].pop("managedFields", None)
             pod = view.pod(obj)

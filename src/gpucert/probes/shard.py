@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from gpucert.diagnosis import findings, stack
 from gpucert.inventory.node import GpuNode
 from gpucert.kube.client import Api, ApiError
+from gpucert.kube.throttle import Throttle
 from gpucert.outcomes import Blocked, ClusterFault, CouldNotAsk, Problem, Untested
 from gpucert.probes.admission import Admission
 from gpucert.probes.bench import Bench
@@ -53,15 +54,18 @@ def _wanted(probe: Probe, node: GpuNode) -> set[str]:
 class Shard:
     def __init__(self, plan: Plan, work: Mapping[str, list[Probe]], tell: Callable[[str, ProbeRun], None]) -> None:
         self._plan, self._work, self._tell = plan, work, tell
-        self._api = Api(plan.access, plan.config.timeouts.api)
+        share = Throttle(plan.config.limits.requests_per_second / plan.shards, plan.stop.raise_if_requested)
+        self._api = Api(plan.access, plan.config.timeouts.api).limited(share)
         self._admission = Admission(self._api, plan)
-        self._budget = Budget(plan.config.limits, plan.stop, len(set(map(plan.shard_of, plan.cluster.nodes))))
+        self._budget = Budget(plan.config.limits, plan.stop, plan.shards)
         self._board: Board | Problem | None = None
         self._lock = threading.Lock()
         self._started = time.monotonic()
         self._runs: dict[str, dict[str, Future[ProbeRun]]] = {
             node: {probe.name: Future() for probe in probes} for node, probes in work.items()
         }
+        self._open = set(work)
+        """The nodes that may yet get a pod."""
         self._pool = ThreadPoolExecutor(NODES_AT_ONCE, "node")
         for node, runs in self._runs.items():
             self._pool.submit(self._work_through, node, runs)
@@ -82,6 +86,7 @@ class Shard:
 
     def _work_through(self, name: str, futures: dict[str, Future[ProbeRun]]) -> None:
         done: dict[str, ProbeRun] = {}
+        measured = False
         for probe in self._work[name]:
             run = ProbeRun(Trail(probe.name))
             try:
@@ -89,12 +94,17 @@ class Shard:
             except Exception as error:
                 run.problem = run.problem or as_problem(error)
             for measurement in run.trail.measurements:
-                measurement.probe = probe.name
+                measurement.probe, measured = probe.name, True
             run.trail.stop = time.time()
             done[probe.name] = run
             futures[probe.name].set_result(run)
             if probe.demand and not isinstance(run.problem, ClusterFault):
                 self._tell(name, run)
+        if not (measured or self._plan.attempt):  # else the gate may want to measure again
+            with self._lock:
+                self._open.remove(name)
+                if not self._open:
+                    self._plan.release(self._plan.shard_of(name))
 
     def _run(self, node: GpuNode, probe: Probe, done: dict[str, ProbeRun], run: ProbeRun) -> None:
         for name, earlier in done.items():

@@ -52,6 +52,18 @@ class Plan:
         return 0 if limited else self.numbers[node] % max(1, self.workers)
 
     @functools.cached_property
+    def shards(self) -> int:
+        return len(set(map(self.shard_of, self.cluster.nodes)))
+
+    def release(self, shard: int) -> None:
+        """Tell the controller that a shard will start no more pods."""
+        (self.scratch / f"released-{shard}").touch()
+
+    @property
+    def released(self) -> bool:
+        return bool(self.shards) and all((self.scratch / f"released-{each}").exists() for each in range(self.shards))
+
+    @functools.cached_property
     def tolerations(self) -> list[Obj]:
         """Those that the user adds to the manifests' own."""
         configured = [each.model_dump(exclude_none=True) for each in self.config.tolerations]

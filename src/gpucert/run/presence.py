@@ -88,7 +88,7 @@ class Presence:
         return datetime.fromtimestamp(self._api.now(), UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
     def _keep_alive(self) -> None:
-        api, renewed = self._api.with_patience(0), time.time()
+        api, renewed = self._api.with_patience(0).urgently(), time.time()
         while not self._closed.wait(RENEW_SECONDS):
             if time.time() - renewed > LEASE_SECONDS:  # by now others take this run for dead
                 return self._stop.abandon()

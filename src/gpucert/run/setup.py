@@ -4,6 +4,7 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from gpucert.diagnosis import stack
@@ -24,35 +25,50 @@ Say = Callable[[str], None]
 def occupied(
     api: Api, plan: Plan, anchor: Callable[[Plan], dict[str, object]], patience: float, say: Say, leftovers: list[str]
 ) -> Iterator[Plan]:
-    """Set up the workspace and take the nodes. On leaving, remove it all, and add what stays to `leftovers`."""
+    """Set up the workspace and take the nodes. On leaving, remove it all, and add what stays to `leftovers`.
+
+    The removal starts as soon as every shard has released its nodes, while their checks are still being judged.
+    """
     space = plan.workspace
     if space.unusable or not (plan.cluster.nodes or patience):
         yield plan
         return
-    presence = None
-    try:
-        try:
-            workspace.create_namespace(api, plan.config, space)
-            presence = Presence(api, space, plan.stop)
-            plan = replace(plan, workspace=workspace.furnish(api, plan.config, space))
-        except ApiError as error:
-            if error.transient:
-                raise
-            refusal = f"the cluster refused the run's set-up: {excerpt(str(error), 600)}"
-            plan = replace(plan, workspace=replace(space, unusable=refusal))
-        else:
-            plan = _anchored(_settled(api, plan, presence, patience, say), presence, anchor)
-        yield plan
-    finally:
+    presence, leaving = None, threading.Event()
+
+    def leave() -> None:
+        while not (leaving.wait(0.05) or plan.released):
+            pass
         if presence:
             presence.let_go_of_anchor()
         try:
             timeout = plan.config.timeouts.delete
-            leftovers += sweep(api, space.run_id, space.namespace, own_namespace=space.own_namespace, timeout=timeout)
+            leftovers.extend(
+                sweep(api, space.run_id, space.namespace, own_namespace=space.own_namespace, timeout=timeout)
+            )
         except ApiError as error:
             leftovers.append(f"the clean-up failed, so run `gpucert cleanup`: {error}")
         if presence:
             presence.close()
+
+    with ThreadPoolExecutor(1, "clean-up") as pool:
+        left = None
+        try:
+            try:
+                workspace.create_namespace(api, plan.config, space)
+                presence = Presence(api, space, plan.stop)
+                plan = replace(plan, workspace=workspace.furnish(api, plan.config, space))
+            except ApiError as error:
+                if error.transient:
+                    raise
+                refusal = f"the cluster refused the run's set-up: {excerpt(str(error), 600)}"
+                plan = replace(plan, workspace=replace(space, unusable=refusal))
+            else:
+                plan = _anchored(_settled(api, plan, presence, patience, say), presence, anchor)
+            left = pool.submit(leave)
+            yield plan
+        finally:
+            leaving.set()
+            (left or pool.submit(leave)).result()
 
 
 def _anchored(plan: Plan, presence: Presence, anchor: Callable[[Plan], dict[str, object]]) -> Plan:

@@ -27,7 +27,7 @@ from gpucert.run import undo
 
 def sweep(api: Api, run_id: str, namespace: str | None, *, own_namespace: bool, timeout: float) -> list[str]:
     """Delete a run's objects, wait until they are gone, and name those that are not. Nothing is ever forced."""
-    selector = f"{labels.RUN}={run_id}"
+    api, selector = api.urgently(), f"{labels.RUN}={run_id}"
     left: list[str] = []
     if namespace:
         undo.restore_all(api, namespace, selector)

@@ -15,6 +15,7 @@ from gpucert.run.workspace import Workspace
 
 @contextlib.contextmanager
 def relabelled(api: Api, space: Workspace, node: str, key: str, value: str, *, before: str | None) -> Iterator[None]:
+    api = api.urgently()  # an interrupt drops the requests that wait for the rate limit
     lease = LEASES.path(space.namespace, space.name("run"))
     record = json.dumps({"node": node, "labels": {key: before}})
     api.patch(lease, {"metadata": {"annotations": {labels.UNDO: record}}})

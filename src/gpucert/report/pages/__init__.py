@@ -20,6 +20,15 @@ def render(name: str, **values: object) -> str:
     return _environment(name.endswith(".html")).get_template(f"{name}.j2").render(values)
 
 
+def prepare() -> None:
+    """Compile the templates ahead of their use."""
+    for html in (True, False):
+        environment = _environment(html)
+        for name in environment.list_templates():
+            if name.endswith(".html.j2" if html else ".md.j2") and not name.startswith("compare"):
+                environment.get_template(name)
+
+
 def _markdown(value: object) -> str:
     if isinstance(value, _Ready):
         return value
