@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test test-kubelet lint types
+.PHONY: setup demo test test-kubelet bench lint types
 
 setup: .venv/installed
 
@@ -18,6 +18,9 @@ test: setup
 
 test-kubelet: setup
 	$(BIN)/pytest -m kubelet -ra
+
+bench: setup
+	$(BIN)/python benchmarks/scale $(BENCH)
 
 lint: setup
 	$(BIN)/ruff check .

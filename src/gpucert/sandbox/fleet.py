@@ -23,6 +23,8 @@ from gpucert.sandbox.webhooks import Webhook
 from gpucert.sandbox.worker import Worker
 
 RENEW_SECONDS = 120
+INERT = "gpucert.io/inert"
+"""No node starts a pod with this label, so that tens of thousands of them cost only their place in etcd."""
 _NOT_READY = "node.kubernetes.io/not-ready"
 
 
@@ -147,7 +149,7 @@ class Fleet:
         return int(runner.addresses[0][1])
 
     async def _follow_pods(self) -> None:
-        async for change, pod in self._api.follow("/api/v1/pods?fieldSelector=spec.nodeName!="):
+        async for change, pod in self._api.follow(f"/api/v1/pods?fieldSelector=spec.nodeName!=&labelSelector=!{INERT}"):
             meta, node = pod["metadata"], self.nodes.get(pod["spec"].get("nodeName"))
             if meta["uid"] not in self._workers and node and node.machine.kubelet == "running" and change != "DELETED":
                 part = stacks.PARTS.get(meta.get("labels", {}).get("app"))

@@ -44,6 +44,11 @@ class Sandbox:
         with contextlib.suppress(BrokenPipeError):
             self._process.communicate()
 
+    @property
+    def pid(self) -> int:
+        """Of the process that emulates the nodes. The control plane and the containers are its children."""
+        return self._process.pid
+
     def wait(self) -> None:
         self._process.wait()
 
