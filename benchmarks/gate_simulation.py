@@ -121,8 +121,7 @@ def simulate(noise: Noise, trials: int, seed: int, shape: tuple[int, int] = (8, 
             gated = rounds.gate(measurements, known, settings, fleet.again)
             count.gate += _caught(case, _named(gated.comparisons))
             count.peers += _caught(case, _named(gated.against("peers")))
-            first_figures = [each.model_copy(update={"retests": []}) for each in measurements]
-            count.compare += _caught(case, _named(upgrade.speeds(earlier[-1], first_figures, settings.gate)))
+            count.compare += _caught(case, _named(upgrade.speeds(earlier[-1], measurements, settings.gate)))
             count.fixed += _caught(case, _fixed_rule(measurements, {each.metric: each.value for each in entries}))
             count.repeated += fleet.probes_repeated / len({(each.node, each.probe) for each in measurements})
     return counts

@@ -107,3 +107,10 @@ def test_waived_fault_is_shown_and_changes_nothing(fleet, compare):
 @pytest.mark.parametrize(("fields", "code"), [({"interrupted": True}, 5), ({"simulated": True}, 4)])
 def test_after_that_proves_nothing(fleet, compare, fields, code):
     assert compare(fleet.run(0), fleet.run(1, **fields))[0] == code
+
+
+def test_gpu_is_not_held_to_one_lucky_figure(fleet, compare):
+    fleet.speeds = {"GPU-n1-0": 1.15}
+    before, fleet.speeds = fleet.run(0), {}
+    code, said = compare(before, fleet.run(1))
+    assert code == 0, said

@@ -17,6 +17,8 @@ from gpucert.text import count, some
 
 _FACTS = ("driver", "kernel", "kubelet", "runtime", "operator")
 _FINE = ("passed", "not_applicable")
+_LUCKY = 2
+"""Standard deviations above the identical GPUs of the same run."""
 
 
 @dataclass(frozen=True)
@@ -164,12 +166,14 @@ def _reference(before: Series, after: Series) -> Reference:
     """Each GPU against its own figure, or against the typical one if it is new."""
     scores = {name: before.score(settled(each)) for name, each in identities(before.members).items()}
     typical = statistics.median(scores.values())
-    own = [scores.get(name, typical) for name in identities(after.members)]
+    peers = judgement.of_peers(before)
+    # A slow figure was measured again, but a lucky one was not, and no later run should be held to it.
+    ceiling = peers.score + _LUCKY * peers.noise.total if peers else math.inf
+    own = [min(scores.get(name, typical), ceiling) for name in identities(after.members)]
     steps = [after.score(settled(each)) - due for each, due in zip(after.members, own, strict=True)]
     middle = statistics.median_high(steps)  # so that half of the GPUs slowing is not taken for noise
     # Two figures cannot tell which of them is the odd one, so they say nothing about the noise.
     deviations = [each - middle for each in steps] if len(steps) > 2 else [0.0]
-    peers = judgement.of_peers(before)
     of_one_run = max(noise.expected(after), peers.noise.total if peers else 0)
     total, freedom = noise.spread(deviations, math.sqrt(2) * of_one_run)
     return Reference("before", typical, noise.Noise(total, None, freedom), 0, own)

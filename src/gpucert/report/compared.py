@@ -35,7 +35,8 @@ def sections(upgrade: Upgrade) -> dict[str, list[str]]:
 def _checks(checks: list[CheckResult], *, messages: bool = True) -> list[str]:
     groups: dict[tuple[str, str], list[str]] = defaultdict(list)
     for each in checks:
-        said = (" (waived)" if each.waived else "") + f": {excerpt(each.message)}" if messages else ""
+        message = each.message.removeprefix(f"{some(each.blamed)}: ")
+        said = (" (waived)" if each.waived else "") + f": {excerpt(message)}" if messages else ""
         groups[each.id, said] += [each.node] if each.node else each.blamed or ["the cluster"]
     return [f"{check} on {some(nodes)}{said}" for (check, said), nodes in groups.items()]
 
