@@ -1,4 +1,5 @@
 # Nightly certification: set the image, edit gpucert.yaml, then `kubectl apply -k manifests/nightly`.
+# With the GPU Operator, apply ../rbac/operands.yaml too.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

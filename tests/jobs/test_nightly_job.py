@@ -23,7 +23,11 @@ SMOKE = ("--profile", "smoke")
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    nodes = [{"name": "gpu", "copies": 3, "gpus": 1}]
+    nodes = [
+        {"name": "gpu-1", "gpus": 1, "stack": "operator"},
+        {"name": "gpu-2", "gpus": 1},
+        {"name": "gpu-3", "gpus": 1},
+    ]
     with sandbox(tmp_path_factory.mktemp("nightly"), nodes) as running:
         yield running
 
@@ -38,8 +42,8 @@ def kubectl(cluster):
 @pytest.fixture(scope="module")
 def job_pod(cluster, kubectl):
     """The spec of the CronJob's pods, as the API server holds it."""
-    cluster.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "gpu-operator"}})
     kubectl("apply", "--warnings-as-errors", "-k", NIGHTLY)
+    kubectl("apply", "-f", ROOT / "manifests/rbac/operands.yaml")
     job = cluster.api.get("/apis/batch/v1/namespaces/gpucert/cronjobs/gpucert-nightly")["spec"]["jobTemplate"]
     return job["spec"]["template"]["spec"]
 
@@ -81,12 +85,13 @@ def test_command_of_the_job_passes_with_the_credentials_of_a_pod(cluster, job_po
         *container["command"],
         *container["args"],
         "--node=gpu-1",
+        "-k=not (triton or tensorrt or profiling or hardware)",  # they need no permission that rapids does not
         program=("unshare", "--map-root-user", "--mount", "sh", "-ec", script + 'exec "$@"', "sh"),
         env={**environment, "KUBECONFIG": "", "HOME": str(tmp_path), "PATH": PATH},
         cwd=tmp_path,
     ).end()
     assert run.code == 0, run
-    assert {"cuda.vectoradd", "scheduling.preemption", "gate.complete"} <= run.having("passed")
+    assert {"cuda.vectoradd", "scheduling.preemption", "metrics.series", "gate.complete"} <= run.having("passed")
     assert cluster.leftovers() == []
 
 
