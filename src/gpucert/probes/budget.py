@@ -32,16 +32,21 @@ class Budget:
         self._limits, self._stop = limits, stop
         self._pods = self._gpus = 0
         self._changed = threading.Condition()
+        self._waiting: set[int] = set()
 
     @contextlib.contextmanager
-    def reserve(self, demand: Demand) -> Iterator[None]:
-        """All or nothing, so that two probes never each hold half of what both need."""
+    def reserve(self, demand: Demand, rank: int) -> Iterator[None]:
+        """All or nothing, so that two probes never each hold half of what both need. The lowest rank goes first."""
         if reason := demand.exceeds(self._limits):
             raise Untested(reason)
         with self._changed:
-            while Demand(self._pods + demand.pods, self._gpus + demand.gpus).exceeds(self._limits):
-                self._stop.raise_if_requested()
-                self._changed.wait(TICK)
+            self._waiting.add(rank)
+            try:
+                while rank > min(self._waiting) or self._too_much(demand):
+                    self._stop.raise_if_requested()
+                    self._changed.wait(TICK)
+            finally:
+                self._waiting.remove(rank)
             self._change(demand, 1)
         try:
             yield
@@ -57,6 +62,9 @@ class Budget:
             yield
         finally:
             self._pulls.release()
+
+    def _too_much(self, demand: Demand) -> bool:
+        return bool(Demand(self._pods + demand.pods, self._gpus + demand.gpus).exceeds(self._limits))
 
     def _change(self, demand: Demand, sign: int) -> None:
         with self._changed:

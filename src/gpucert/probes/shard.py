@@ -58,6 +58,7 @@ class Shard:
         self._api = Api(plan.access, plan.config.timeouts.api).limited(share)
         self._admission = Admission(self._api, plan)
         self._budget = Budget(plan.config.limits, plan.stop, plan.shards)
+        self._ranks = {node: number for number, node in enumerate(work)}
         self._board: Board | Problem | None = None
         self._lock = threading.Lock()
         self._started = time.monotonic()
@@ -125,7 +126,8 @@ class Shard:
         if probe.demand and (done or time.monotonic() - self._started > FRESH_SECONDS):
             bench.node = bench.look_again()
             self._require_way(probe, bench.node)
-        with self._budget.reserve(probe.demand(bench.node, self._plan.config) if probe.demand else Demand()):
+        demand = probe.demand(bench.node, self._plan.config) if probe.demand else Demand()
+        with self._budget.reserve(demand, self._ranks[node.name]):
             try:
                 run.observation = probe.function(bench, *(done[name].observation for name in probe.needs))
             except Exception as error:
