@@ -1,4 +1,4 @@
-"""The pods that the config names under `checks`. docs/writing-checks.md explains them."""
+"""The pods that the config names under `checks`."""
 
 from collections.abc import Iterator
 

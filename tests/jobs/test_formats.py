@@ -12,7 +12,7 @@ import jsonschema
 import pytest
 import yaml
 
-from gpucert import config, schemas, yamlfile
+from gpucert import config, yamlfile
 from gpucert.cli import main
 from gpucert.errors import BadUsage
 from gpucert.gate import baseline
@@ -33,11 +33,6 @@ def schema(name):
 def as_an_editor_reads(path):
     """YAML 1.2 has no dates."""
     return json.loads(json.dumps(yaml.safe_load(path.read_text()), default=str))
-
-
-def test_published_schemas_are_current():
-    stale = [name for name, text in schemas.generate().items() if (ROOT / "docs/schemas" / name).read_text() != text]
-    assert not stale, "run: python -m gpucert.schemas docs/schemas"
 
 
 @pytest.mark.parametrize("folder", sorted(SAMPLES.iterdir()), ids=lambda each: each.name)

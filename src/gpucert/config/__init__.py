@@ -19,26 +19,38 @@ Feature = Literal["operator", "dcgm", "time-slicing", "mps", "mig", "hami", "dra
 
 class Expect(JobExpectations):
     gpu_nodes: Count | None = None
+    """How many nodes have GPUs: a count, or a range such as `2-8`."""
     gpus: Count | None = None
+    """How many physical GPUs there are: a count or a range."""
     driver: VersionRule | None = None
+    """A rule such as `">=570"`, or the start of a version such as `570.148`."""
     features: list[Feature] = []
+    """What the cluster must have."""
     min_coverage: float = Field(default=1.0, gt=0, le=1)
+    """The share of the GPUs that must be tested, where the others are busy or cordoned."""
 
 
 class Images(WorkloadImages, PlatformImages):
     vectoradd: Image = "nvcr.io/nvidia/k8s/cuda-sample:vectoradd-cuda12.5.0-ubuntu22.04"
+    """For `driver`, `cuda` and every light probe."""
 
 
 class PullSecrets(Section):
     namespace: Name | None = None
+    """Where they are. By default the top-level `namespace`."""
     names: list[Name] = []
+    """The secrets. Those of another namespace are copied into the run's."""
 
 
 class Toleration(Section):
     key: str | None = None
+    """The taint's key."""
     operator: Literal["Exists", "Equal"] = "Equal"
+    """`Exists` matches any value."""
     value: str | None = None
+    """The taint's value."""
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = None
+    """Without it, every effect."""
 
     @field_validator("value", mode="before")
     @classmethod
@@ -48,8 +60,11 @@ class Toleration(Section):
 
 class Patches(Section):
     pod: dict[str, Any] = {}
+    """For each probe. Its container is named `probe`."""
     job: dict[str, Any] = {}
+    """For each Job."""
     namespace: dict[str, Any] = {}
+    """For the run's own namespace."""
 
     @field_validator("pod", "job", "namespace")
     @classmethod
@@ -67,33 +82,55 @@ class Patches(Section):
 
 class Timeouts(Section):
     schedule: Duration = 60
+    """For a pod to be scheduled."""
     pull: Duration = 30 * 60
+    """For an image to be pulled."""
     start: Duration = 3 * 60
+    """For a container to start, apart from the pull."""
     run: Duration = 10 * 60
+    """For a probe to finish, and for a download or an engine build."""
     kernel: Duration = 2 * 60
+    """For one command on one GPU, beyond the time that its load is meant to take."""
     delete: Duration = 2 * 60
+    """For deleted objects to go."""
     api: Duration = 60
+    """For how long a request to the API server is tried again."""
 
 
 class Limits(Section):
     gpus: PositiveInt | None = None
+    """The most GPUs, or slots of shared ones, that a run holds at once."""
     pods: PositiveInt | None = None
+    """The most probes that run at once."""
     duration: Duration | None = None
+    """After this, the run stops and reports."""
     pulls: PositiveInt = 4
+    """How many nodes pull a large image at once."""
     requests_per_second: PositiveInt = 200
+    """The most API requests a second that a run makes."""
 
 
 class Config(PlatformSettings, WorkloadSettings, JobSettings, OwnSettings):
     expect: Expect = Expect()
+    """Whatever is expected here and missing from the cluster fails the run."""
     images: Images = Images()
+    """What the probes run. See [workloads](workloads.md#images) for which node gets which."""
     mirror: Image | None = None
+    """A registry, with a path if you like, that replaces every image's own."""
     pull_secrets: PullSecrets = PullSecrets()
+    """For a registry that needs a login."""
     namespace: Name | None = None
+    """Run in this existing namespace. Without it, each run creates its own."""
     tolerations: list[Toleration] = []
+    """Taints to tolerate, beyond `nvidia.com/gpu` and `sku=gpu`."""
     runtime_class: Name = "auto"
+    """`auto` takes the one that the device plugin runs under, and `none` sets no class."""
     patches: Patches = Patches()
+    """Laid over what a run creates. Lists merge by `name`. What keeps probes safe cannot be patched."""
     timeouts: Timeouts = Timeouts()
+    """How long to wait. A state that cannot recover ends a wait at once."""
     limits: Limits = Limits()
+    """What a limit leaves out is `untested`."""
 
     @model_validator(mode="after")
     def _secrets_have_a_home(self) -> "Config":

@@ -29,12 +29,14 @@ Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
 class Threshold(Section):
-    """An absolute limit, in the metric's own unit. `metric` and `model` may hold `*`."""
-
     metric: Words
+    """Such as `tensorrt.fp16.throughput`. It may hold `*`."""
     model: Words = "*"
+    """The GPU model. It may hold `*`."""
     min: float | None = None
+    """The lowest figure that passes."""
     max: float | None = None
+    """The highest."""
 
     @model_validator(mode="after")
     def _limits_something(self) -> "Threshold":
@@ -57,11 +59,12 @@ class Gate(Section):
 
 
 class Waiver(Section):
-    """A known fault that leaves the verdict alone. `check` and `nodes` may hold `*`."""
-
     check: Words
+    """The check's id. It may hold `*`."""
     nodes: list[Words] = Field(min_length=1)
+    """Their names, which may hold `*`."""
     reason: Words
+    """Shown in every report."""
     expires: Annotated[date, BeforeValidator(day)]
     """The last day on which it counts, in UTC."""
 
@@ -80,8 +83,11 @@ class JobSettings(Section):
     """Top-level keys."""
 
     thresholds: list[Threshold] = []
+    """Absolute limits, in the metric's own unit."""
     gate: Gate = Gate()
+    """See [the gate](gate.md)."""
     waivers: list[Waiver] = []
+    """Known faults that leave the verdict alone until they expire."""
     keep_runs: PositiveInt | None = None
     """Delete all but this many runs from the report folder. Without it, none is deleted."""
     pushgateway: str | None = Field(default=None, pattern=r"^https?://[^\s@]+$")

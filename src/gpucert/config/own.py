@@ -91,7 +91,7 @@ class OwnSettings(Section):
     """Top-level keys."""
 
     checks: list[OwnCheck] = []
-    """Pods of your own, to be run on every GPU."""
+    """Pods of your own, to be run on every GPU. See [writing checks](writing-checks.md)."""
 
     @model_validator(mode="after")
     def _checks_can_run(self) -> "OwnSettings":

@@ -7,26 +7,38 @@ from gpucert.config.values import File, Image, Name, Section
 
 class PlatformImages(Section):
     nbody: Image = "nvcr.io/nvidia/k8s/cuda-sample:nbody-cuda11.7.1-ubuntu18.04"
+    """For the load of `metrics.load`."""
     shell: Image = "docker.io/library/busybox:1.37.0"
+    """For the claims of Intel GPUs."""
     intel_compute: Image = "docker.io/intel/oneapi-runtime:2025.3.1-0-devel-ubuntu24.04"
+    """For `dra.intel_compute`."""
 
 
 class Runtime(Section):
     classes: list[Name] = []
+    """The runtime classes to try, with `none` for no class. By default, those that GPU pods would use."""
     forbid_leak: bool = False
+    """Fail, and not only warn, if a pod that asks for no GPU sees one."""
 
 
 class Intel(Section):
     compute: bool = False
+    """Run an OpenCL kernel on them. Its image is large."""
 
 
 class Prometheus(Section):
     url: str | None = Field(default=None, pattern=r"^https?://[^\s@]+$")
+    """Where it answers, from the machine that runs gpucert."""
     token_file: File | None = None
+    """A file with a bearer token."""
     ca_file: File | None = None
+    """The certificates to trust, in place of the system's."""
 
 
 class PlatformSettings(Section):
     runtime: Runtime = Runtime()
+    """For the suite `runtime`."""
     intel: Intel = Intel()
+    """For Intel GPUs."""
     prometheus: Prometheus = Prometheus()
+    """Check that a Prometheus has the metrics of each GPU."""

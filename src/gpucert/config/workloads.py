@@ -19,31 +19,50 @@ class WorkloadImages(Section):
     """Keys of `images`. One with a suffix is for nodes that the plain one does not suit: see `workloads.images`."""
 
     rapids: Image = "nvcr.io/nvidia/rapidsai/base:25.06-cuda12.8-py3.12"
+    """For `rapids` and the burn-in."""
     rapids_cuda12_0: Image = "nvcr.io/nvidia/rapidsai/base:25.06-cuda12.0-py3.12"
+    """The same, for older drivers."""
     triton: Image = "nvcr.io/nvidia/tritonserver:26.06-py3"
+    """For `triton`."""
     triton_cuda12: Image = "nvcr.io/nvidia/tritonserver:25.01-py3"
+    """The same, for older drivers."""
     triton_volta: Image = "nvcr.io/nvidia/tritonserver:24.08-py3"
+    """The same, for Volta cards."""
     tensorrt: Image = "nvcr.io/nvidia/tensorrt:26.05-py3"
+    """For `tensorrt` and `profiling`."""
     tensorrt_cuda12: Image = "nvcr.io/nvidia/tensorrt:25.01-py3"
+    """The same, for older drivers."""
     tensorrt_volta: Image = "nvcr.io/nvidia/tensorrt:24.08-py3"
+    """The same, for Volta cards."""
     ollama: Image = "docker.io/ollama/ollama:0.32.15"
+    """For `llm`."""
     dcgm: Image = "nvcr.io/nvidia/cloud-native/dcgm:4.6.0-1-ubuntu24.04"
+    """For `hardware.diag`."""
     nccl: Image = "ghcr.io/coreweave/nccl-tests:12.9.1-devel-ubuntu24.04-nccl2.30.4-1-2eedd7c"
+    """For `hardware.nccl`."""
     nccl_cuda12_8: Image = "ghcr.io/coreweave/nccl-tests:12.8.1-devel-ubuntu22.04-nccl2.30.4-1-2eedd7c"
+    """The same, for drivers with CUDA 12.8."""
     nccl_cuda12_6: Image = "ghcr.io/coreweave/nccl-tests:12.6.3-devel-ubuntu22.04-nccl2.30.4-1-2eedd7c"
+    """The same, for older drivers."""
 
 
 class Model(Section):
     """Where DenseNet-121's published weights are: torchvision's as safetensors, or the model zoo's ONNX file."""
 
     huggingface: str | None = Field(default=None, pattern=r"^[\w.-]+/[\w.-]+$")
+    """A repository, such as `timm/densenet121.tv_in1k`."""
     url: str | None = Field(default=None, pattern=r"^https?://[!-~]+$")
+    """The address of the file."""
     claim: Name | None = None
+    """A PersistentVolumeClaim. It needs the top-level `namespace`."""
     host_path: str | None = Field(default=None, pattern=r"^/")
+    """A folder on each node."""
     file: str | None = Field(default=None, pattern=r"^[\w./+-]+$")
     """Within the repository, the claim or the host path."""
     sha256: str | None = Field(default=None, pattern=r"^[0-9a-f]{64}$")
+    """Of the file. A download needs it."""
     picture: File | None = None
+    """A photograph of your own."""
     label: int | None = Field(default=None, ge=0, le=999)
     """The picture's ImageNet class."""
 
@@ -89,35 +108,45 @@ class Model(Section):
 
 class Triton(Section):
     batch: Annotated[int, Field(ge=1, le=64)] = 16
-    """Triton refuses a request above 64 MiB."""
+    """Pictures in one request, up to 64: Triton refuses a request above 64 MiB."""
 
 
 class TensorRt(Section):
     batch: Batch = 32
+    """Pictures in one query, up to 256."""
 
 
 class Llm(Section):
     model: str | None = Field(default=None, pattern=r"^\w[\w./:-]*$")
+    """Such as `smollm2:135m`. Naming one adds the suite to every profile but `smoke`."""
     prompt: str = Field(default="What is the capital of France? Name it, then describe it.", min_length=1)
+    """What the model is asked."""
     answer: str = Field(default="Paris", min_length=1)
     """What the reply must contain."""
 
 
 class Hardware(Section):
     diag_level: Literal[1, 2, 3, 4] | None = None
-    """By default 2, or 1 on cards without ECC, for which DCGM skips its memory test."""
+    """Of `dcgmi diag`. By default 2, or 1 on cards without ECC, for which DCGM skips its memory test."""
     diag_as_root: bool = False
+    """Run the diagnostic's pod as root, with `SYS_ADMIN`."""
     burn_in: Duration = 60
+    """For how long all GPUs of a node multiply matrices."""
 
 
 class WorkloadSettings(Section):
     """Top-level keys."""
 
     model: Model | None = None
+    """Published weights for `triton` and `tensorrt`. See [workloads](workloads.md#the-densenet-model)."""
     triton: Triton = Triton()
+    """For the suite `triton`."""
     tensorrt: TensorRt = TensorRt()
+    """For the suite `tensorrt`."""
     llm: Llm = Llm()
+    """For the suite `llm`."""
     hardware: Hardware = Hardware()
+    """For the suite `hardware`."""
     min_disk_gib: float = Field(default=25, ge=0)
     """A node with less disk to spare, before the kubelet would evict pods, gets no large image. 0 does not look."""
 

@@ -1,8 +1,6 @@
-"""The JSON Schemas of the files that users write and read. `python -m gpucert.schemas FOLDER` writes them."""
+"""The JSON Schemas of the files that users write and read."""
 
 import json
-import sys
-from pathlib import Path
 
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
@@ -58,8 +56,3 @@ def generate() -> dict[str, str]:
         schema = {"$schema": generator.schema_dialect, **model.model_json_schema(schema_generator=generator)}
         found[f"{name}.schema.json"] = json.dumps(schema, indent=1) + "\n"
     return found
-
-
-if __name__ == "__main__":
-    for file, text in generate().items():
-        Path(sys.argv[1], file).write_text(text, encoding="utf-8")

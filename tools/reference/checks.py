@@ -1,0 +1,115 @@
+"""docs/checks.md."""
+
+import importlib
+import inspect
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from gpucert import plugin, templates
+from gpucert.checks import OWN, Check, Suite
+from gpucert.probes.probe import PROBES, Probe, in_order
+from gpucert.run.permissions import PERMISSIONS
+from reference import listed, table
+
+INTRODUCTION = """# Checks
+
+`-m` selects suites and `-k` checks: `gpucert run -m 'driver or cuda' -k 'not ecc'`. On each node, the suites run in the
+order of this page.
+
+- **On** is what gets a result. A *pool* is the nodes with the same GPU model, sharing mode, driver, kubelet and
+  runtime. One node stands for it, except in `nightly` and `benchmark`. A node without what is checked gets no result.
+- **Layer** is what a failure is blamed on, unless its evidence points to another. A check that *warns* never fails.
+- **Images** are keys of [`images`](configuration.md#images). A check with none starts no pod. On an Intel GPU,
+  `shell` takes the place of `vectoradd`.
+- **Permissions** name rows of [the last table](#permissions). Every check that starts a pod also needs `probes`."""
+
+USES = {
+    "probes": "Every check that starts a pod",
+    "own-namespace": "A run with no `namespace` in its config",
+    "secrets": "Copying `pull_secrets` from another namespace",
+    "optional": "Discovery, which sees less without them",
+    "claims": "The checks above, and any probe on a node whose GPUs only DRA offers",
+}
+ROLES = {"metrics": "operands", "drills": "drills"}
+"""The suites that reach into the GPU stack's namespace, each with its file in `manifests/rbac/`."""
+SUBJECTS = {"node": "node", "pool": "pool", "one-node": "one node", "cluster": "cluster"}
+
+Test = Callable[..., Any]
+
+
+def page() -> str:
+    fixtures = {
+        name: each for module in plugin.FIXTURES for name, each in vars(importlib.import_module(module)).items()
+    }
+    modules = sorted(map(_module, plugin.SUITES.glob("*/test_*.py")), key=lambda each: each.suite.order)
+    return "\n\n".join([INTRODUCTION, *(_suite(each, fixtures) for each in modules), _permissions()]) + "\n"
+
+
+def _module(path: Path) -> ModuleType:
+    return importlib.import_module(f"gpucert.suites.{path.parent.name}.{path.stem}")
+
+
+def _suite(module: ModuleType, fixtures: dict[str, Any]) -> str:
+    suite: Suite = module.suite
+    rows = [_row(check, test, in_order(_closure(test, fixtures))) for check, test in _checks(module)]
+    parts = [f"## {suite.name}", " ".join(filter(None, [inspect.getdoc(module), _when(suite)]))]
+    head = ("Check", "Requirement", "On", "Layer", "Images", "Permissions")
+    return "\n\n".join([*parts, table(head, rows)] if rows else parts)
+
+
+def _when(suite: Suite) -> str:
+    if suite is OWN:
+        return "See [writing checks](writing-checks.md)."
+    if suite.judges_measurements or suite.disruptive:  # their docstrings tell
+        return ""
+    return f"Profiles: {listed(suite.profiles)}." if suite.profiles else "It runs when it is configured or selected."
+
+
+def _checks(module: ModuleType) -> Iterator[tuple[Check, Test]]:
+    for test in filter(inspect.isfunction, vars(module).values()):
+        yield from ((mark.args[0], test) for mark in getattr(test, "pytestmark", ()) if mark.name == "gpucert")
+
+
+def _closure(function: Test, fixtures: dict[str, Any]) -> Iterator[str]:
+    for name in inspect.signature(function).parameters:
+        yield name
+        if name not in PROBES and hasattr(fixtures.get(name), "__wrapped__"):
+            yield from _closure(fixtures[name], fixtures)
+
+
+def _row(check: Check, test: Test, probes: list[Probe]) -> list[str]:
+    suite = check.suite
+    only = f" Only in {listed(check.profiles)}." if check.profiles != suite.profiles else ""
+    uses = [use for each in probes for use in each.uses]
+    return [
+        f"`{check.id}`",
+        f"{inspect.getdoc(test)}{only}",
+        SUBJECTS[check.subject],
+        check.finding.layer if check.finding else "*warns*",
+        listed(each.image for each in probes if each.demand),
+        listed([*uses, *filter(None, [ROLES.get(suite.name)])]),
+    ]
+
+
+def _permissions() -> str:
+    verbs: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for each in PERMISSIONS:
+        verbs[each.use][each.kind.resource + "\\*" * each.cluster_wide].append(each.verb)
+    for name in ROLES.values():
+        for role in templates.documents(f"rbac/{name}.yaml"):
+            for rule in role.get("rules", ()):
+                for resource in rule["resources"]:
+                    verbs[name][resource + "\\*" * (role["kind"] == "ClusterRole")] += rule["verbs"]
+    needed = USES | {name: f"`{suite}`, in the GPU stack's namespace: `{name}.yaml`" for suite, name in ROLES.items()}
+    rows = [
+        [f"`{use}`", needed.get(use, "The checks above"), "; ".join(f"{k}: {' '.join(v)}" for k, v in own.items())]
+        for use, own in verbs.items()
+    ]
+    words = (
+        "`manifests/rbac/` grants these, and `gpucert run --dry-run` lists any that are missing, except in the last\n"
+        "two rows. A check that lacks one is `untested`. \\* marks what is cluster-wide."
+    )
+    return "\n\n".join(["## Permissions", words, table(("Name", "Needed by", "Resources and verbs"), rows)])

@@ -1,0 +1,101 @@
+"""docs/configuration.md. A key's meaning is the docstring under its field."""
+
+import ast
+import inspect
+import itertools
+import json
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Literal, get_args, get_origin
+
+import durationpy
+from pydantic import BaseModel, BeforeValidator
+from pydantic.fields import FieldInfo
+
+from gpucert.config import Config
+from gpucert.config.jobs import percent
+from gpucert.config.values import seconds
+from reference import listed, table
+
+INTRODUCTION = """# Configuration
+
+A run reads `gpucert.yaml` of the current folder, or the file that `--config` names. The file is optional, and
+`gpucert init` writes one that expects the cluster as it is now. An unknown key is an error. A duration is written as
+`90s`, `1h30m` or `7d`, and a path is relative to the file. [config.schema.json](schemas/config.schema.json) lets an
+editor check it."""
+
+HEAD = ("Key", "Default", "Meaning")
+FIRST = ("expect", "limits", "timeouts", "waivers", "thresholds", "gate", "checks")
+"""The sections that most users need. The others follow by name."""
+
+
+def page() -> str:
+    sections = {name: model for name, field in Config.model_fields.items() if (model := _section(field))}
+    plain = [_row("", Config, name) for name in sorted(Config.model_fields.keys() - sections.keys())]
+    parts = [INTRODUCTION, table(HEAD, plain)]
+    for name in dict.fromkeys([*FIRST, *sorted(sections)]):
+        is_list = get_origin(Config.model_fields[name].annotation) is list
+        words = _meaning(Config, name) + " A list, whose entries have these keys." * is_list
+        parts += [f"## {name}", words, table(HEAD, _rows("", sections[name]))]
+    return "\n\n".join(parts) + "\n"
+
+
+def _rows(prefix: str, model: type[BaseModel]) -> Iterator[list[str]]:
+    for name, field in model.model_fields.items():
+        yield _row(prefix, model, name)
+        if inner := _section(field):
+            yield from _rows(f"{prefix}{name}[].", inner)
+
+
+def _row(prefix: str, model: type[BaseModel], name: str) -> list[str]:
+    field = model.model_fields[name]
+    choices = [
+        str(value) for each in _parts(field.annotation) if get_origin(each) is Literal for value in get_args(each)
+    ]
+    return [
+        f"`{prefix}{name}`",
+        _default(field),
+        _meaning(model, name) + f" Values: {listed(choices)}." * bool(choices),
+    ]
+
+
+def _parts(annotation: object) -> Iterator[object]:
+    yield annotation
+    for each in get_args(annotation):
+        yield from _parts(each)
+
+
+def _readers(field: FieldInfo) -> list[object]:
+    return [each.func for each in field.metadata if isinstance(each, BeforeValidator)]
+
+
+def _section(field: FieldInfo) -> type[BaseModel] | None:
+    """The model whose keys the user writes under this one."""
+    models = (each for each in _parts(field.annotation) if inspect.isclass(each) and issubclass(each, BaseModel))
+    return None if _readers(field) else next(models, None)
+
+
+def _default(field: FieldInfo) -> str:
+    value = field.default
+    if field.is_required():
+        return "*required*"
+    if value in (None, [], {}):
+        return ""
+    if seconds in _readers(field):
+        return f"`{durationpy.to_str(timedelta(seconds=value))}`"
+    if percent in _readers(field):
+        return f"`{value:.0%}`"
+    return listed(value) if isinstance(value, list) else f"`{value if isinstance(value, str) else json.dumps(value)}`"
+
+
+def _meaning(model: type[BaseModel], name: str) -> str:
+    owner = next(each for each in model.__mro__ if name in inspect.get_annotations(each))
+    (definition,) = ast.parse(inspect.getsource(owner)).body
+    assert isinstance(definition, ast.ClassDef)
+    for pair in itertools.pairwise(definition.body):
+        match pair:
+            case ast.AnnAssign(target=ast.Name(id=found)), ast.Expr(value=ast.Constant(value=str(text))) if (
+                found == name
+            ):
+                return text
+    raise ValueError(f"{owner.__name__}.{name} needs a docstring that says what the key means")
