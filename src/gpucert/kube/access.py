@@ -1,7 +1,11 @@
 """Finding a cluster and its credentials, the way kubectl does."""
 
+import contextlib
+import copy
 import os
 import re
+import threading
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +14,8 @@ from kubernetes import config
 from kubernetes.client import Configuration
 
 from gpucert.errors import BadUsage, GpucertError, suggest
+
+REFRESH_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -45,7 +51,7 @@ class Access:
         try:
             if not self.files:
                 config.load_incluster_config(result)
-                return result
+                return _shareable(result)
             files = os.pathsep.join(self.files)
             known = [each["name"] for each in config.kube_config.KubeConfigMerger(files).config.value["contexts"]]
             if self.context not in known:
@@ -55,7 +61,28 @@ class Access:
             # The client quotes whole entries of the file, credentials included.
             reason = re.sub(r"\{.*", "...", str(error), flags=re.DOTALL)
             raise GpucertError(f"cannot use {', '.join(self.files) or 'the pod credentials'}: {reason}") from None
-        return result
+        return _shareable(result)
+
+
+def _shareable(configuration: Configuration) -> Configuration:
+    """Have one thread at a time see to the token, and not before each request.
+
+    Left alone, the client would start a credential plugin in every thread at once. It also reads the whole environment
+    each time, and raises KeyError when pytest removes its variable meanwhile.
+    """
+    if not (refresh := configuration.refresh_api_key_hook):
+        return configuration
+    twin, lock, due = copy.copy(configuration), threading.Lock(), 0.0  # `refresh` replaces the hook of what it is given
+
+    def seldom(_: Configuration) -> None:
+        nonlocal due
+        with lock, contextlib.suppress(KeyError):  # a token is renewed minutes early, so the next request may do it
+            if time.monotonic() >= due:
+                refresh(twin)
+                configuration.api_key, due = twin.api_key, time.monotonic() + REFRESH_SECONDS
+
+    configuration.refresh_api_key_hook = seldom
+    return configuration
 
 
 def _read(path: Path) -> dict[str, object]:
