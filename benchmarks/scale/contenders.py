@@ -4,6 +4,7 @@ import copy
 import json
 import shutil
 import sys
+import time
 from pathlib import Path
 
 import yaml
@@ -51,7 +52,7 @@ def kubectl(rig: Rig, pod: Obj) -> Cost:
         (rig.folder / f"pods/{number}.json").write_text(json.dumps(each))
     if not (program := shutil.which("kubectl", path=rig.sandbox.binaries) or shutil.which("kubectl")):
         sys.exit(f"there is no kubectl in {rig.sandbox.binaries} or on the PATH")
-    return rig.measure(["sh", HERE / "usual_way.sh", program, rig.folder, "bench"])
+    return rig.measure(["sh", HERE / "usual_way.sh", program, rig.folder, objects["namespace"]["metadata"]["name"]])
 
 
 def _objects(rig: Rig, pod: Obj) -> Obj:
@@ -62,8 +63,9 @@ def _objects(rig: Rig, pod: Obj) -> Obj:
         return own
 
     scripts = next(each["configMap"] for each in pod["spec"]["volumes"] if "configMap" in each)
+    name = f"bench-{time.time_ns()}"  # a name used just before would skip the namespace controller's delay
     return {
-        "namespace": {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "bench"}},
+        "namespace": {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}},
         "class": PRIORITIES["probe"] | {"metadata": {"name": pod["spec"]["priorityClassName"]}},
         "scripts": {"apiVersion": "v1", "kind": "ConfigMap", "metadata": scripts, "data": templates.scripts()},
         "pods": list(map(on, rig.nodes)),
