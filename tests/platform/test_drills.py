@@ -6,6 +6,7 @@ import pytest
 
 from gpucert import labels
 from gpucert.kube import objects
+from support import ROOT
 from support.cli import gpucert
 from support.cluster import eventually, sandbox, tenant
 
@@ -34,10 +35,15 @@ def operands(cluster):
     return {(each["spec"]["nodeName"], each["metadata"]["uid"]) for each in pods}
 
 
-def test_healthy_node_recovers_and_no_other_is_touched(cluster):
+def test_healthy_node_recovers_with_the_shipped_roles_and_no_other_is_touched(cluster):
+    for name in ("namespaced", "priority-classes", "operands", "drills"):
+        cluster.apply((ROOT / f"manifests/rbac/{name}.yaml").read_text())
+    account = cluster.service_account("gpucert", "gpucert")
     before, pods = node_labels(cluster), operands(cluster)
-    run = cluster.run("--disruptive", "--node", "gpu-1", "-m", "drills")
-    assert (run.code, run.having("passed")) == (0, DRILLS), run
+    words = ("--disruptive", "--node", "gpu-1", "-m", "drills or metrics")
+    run = cluster.run(*words, kubeconfig=account, config={"namespace": "gpucert"})
+    assert run.code == 0, run
+    assert run.having("passed") > DRILLS | {"metrics.series"}
     assert node_labels(cluster) == before
     assert {node for node, _ in pods ^ operands(cluster)} == {"gpu-1"}
 

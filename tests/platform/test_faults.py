@@ -139,6 +139,14 @@ def test_unready_policy_is_a_consequence(run):
     assert run.check("operator.policy")["outcome"] == "blocked"
 
 
+def test_labels_lost_on_every_node_are_one_cause(tmp_path):
+    faults = ["nfd-renamed@gpu-1", "nfd-renamed@gpu-2"]
+    with sandbox(tmp_path, [{"name": "gpu", "copies": 2, **OPERATOR}], faults) as cluster:
+        run = cluster.run("-m", "inventory or operator", config={"expect": {"gpus": 2, "features": ["dcgm"]}})
+    assert {"inventory.advertised", "inventory.expect", "operator.policy"} <= run.having("failed"), run
+    assert [(each["layer"], each["nodes"]) for each in run.causes()] == [("labels", ["gpu-1", "gpu-2"])]
+
+
 def test_validator_names_the_step_that_stopped(run):
     steps = {"driver-image": "driver", "libraries-upgraded": "toolkit", "fabric-manager": "cuda"}
     for name, step in steps.items():

@@ -32,7 +32,7 @@ def test_real_values_are_plausible(text, expected):
 @pytest.mark.parametrize("text", ['DCGM_FI_DEV_GPU_TEMP{UUID="GPU-1"} 3', 'DCGM_FI_DEV_GPU_TEMP{UUID="GPU-1"} hot\n'])
 def test_cut_or_garbled_metrics_are_unreadable(text):
     with pytest.raises(Unreadable, match="GPU-1"):
-        dcgm_metrics.parse(text)
+        dcgm_metrics.parse_scrape(text)
 
 
 @captures.each("resourceslices")

@@ -9,7 +9,7 @@ NODE_DOWN = Finding("unknown", "The node is not Ready", f"{DESCRIBE}; then on it
 NOT_ADVERTISED = Finding(
     "device-plugin",
     "The node has GPUs but offers none to pods",
-    f"{ON_NODE}; then read the device plugin's log",
+    f"{ON_NODE}; then read the device plugin's log: one that finds no device lacks the nvidia runtime",
 )
 UNHEALTHY = Finding(
     "hardware",

@@ -24,7 +24,8 @@ RULES: list[tuple[str, Finding]] = [
         ),
     ),
     (
-        r"failed to build (the )?(nvidia )?kernel module|could not resolve linux kernel version",
+        r"failed to build (the )?(nvidia )?kernel module|could not resolve linux kernel version|ERROR: modpost"
+        r"|(failed|unable) to load (the )?(kernel )?module|could not insert .?nvidia",
         Finding(
             "driver", "The driver cannot be built or loaded for the node's kernel", "On {node}: uname -r; dmesg | tail"
         ),
@@ -38,12 +39,36 @@ RULES: list[tuple[str, Finding]] = [
         ),
     ),
     (
-        r"unable to determine the device handle|GPU.is.lost|fallen off the bus",
+        r"forward compatibility was attempted",
+        Finding(
+            "driver",
+            "The driver is older than the CUDA of the image that uses it",
+            "On {node}: compare the CUDA version that nvidia-smi gives with the image's",
+        ),
+    ),
+    (
+        r"initialization error: driver (rpc )?error",
+        Finding(
+            "driver", "The driver does not answer the container toolkit", "On {node}: nvidia-smi; dmesg | grep NVRM"
+        ),
+    ),
+    (
+        r"unable to determine the device handle|GPU.is.lost|fallen off the bus|RmInitAdapter failed",
         Finding("hardware", "A GPU no longer answers on the PCIe bus", _XID),
     ),
     (
         r"uncorrectable ECC error|infoROM is corrupted|double bit ECC",
         Finding("hardware", "A GPU reports damaged memory", _XID),
+    ),
+    (
+        r"uncorrectable NVLink error",
+        Finding(
+            "hardware", "A link between GPUs reports errors", "On {node}: nvidia-smi nvlink -e; dmesg | grep -i xid"
+        ),
+    ),
+    (
+        r"GPU requires reset|RESET_REQUIRED",
+        Finding("hardware", "A GPU needs a reset", _XID),
     ),
     (
         r"result verification failed",
@@ -55,6 +80,22 @@ RULES: list[tuple[str, Finding]] = [
             "runtime",
             "The container runtime has no handler for the runtime class",
             "On {node}: containerd config dump | grep nvidia; point the toolkit at the config file really in use",
+        ),
+    ),
+    (
+        r"nvidia-container-runtime\S*\W+(no such file|executable file not found|did not terminate successfully)",
+        Finding(
+            "runtime",
+            "The runtime's handler for GPU pods cannot be run",
+            "On {node}: containerd config dump | grep BinaryName; restarting the toolkit's pod installs it again",
+        ),
+    ),
+    (
+        r"incompatible (platform|strategy) detected|invalid device discovery strategy|detected non-NVML platform",
+        Finding(
+            "runtime",
+            "The device plugin's own container was given no driver",
+            "Give the plugin's pod the nvidia runtime class, or make nvidia the default runtime on {node}",
         ),
     ),
     (
@@ -84,12 +125,16 @@ RULES: list[tuple[str, Finding]] = [
         ),
     ),
     (
-        r"error running \w+ hook",
+        r"error running (\w+ )?hook|nvidia-container-cli(\.real)?: \w+ error",
         Finding(
             "runtime",
             "A hook of the container toolkit fails",
-            "On {node}: check the hook's path in the CDI files under /etc/cdi and /var/run/cdi",
+            "On {node}: nvidia-container-cli info; check the hook's path in the CDI files in /etc/cdi and /var/run/cdi",
         ),
+    ),
+    (
+        r"failed to setup network for sandbox",
+        Finding("runtime", "The node gives pods no network", f"{findings.ON_NODE}; then read the CNI's log"),
     ),
     (r"Allocate failed due to|UnexpectedAdmissionError", findings.NOT_ADMITTED),
     (r"FailedPrepareDynamicResources|failed to prepare dynamic resources", findings.NOT_PREPARED),
@@ -105,7 +150,9 @@ RULES: list[tuple[str, Finding]] = [
 ]
 
 UNSUITED = re.compile(
-    r"unsatisfied condition: cuda>=|no kernel image is available|unsupported toolchain|exec format error", re.IGNORECASE
+    r"unsatisfied condition: cuda>=|no kernel image is available|unsupported toolchain|exec format error"
+    r"|forward compatibility was attempted",
+    re.IGNORECASE,
 )
 """The image was built for a newer driver, or for another GPU or processor. An old card is not a broken card."""
 

@@ -121,10 +121,13 @@ def _suspects(node: GpuNode, left_out: set[Role]) -> Iterator[ClusterFault]:
     monitors = [each for each in ailing if each.role in MONITORS]
     for group in ([each for each in ailing if each not in monitors], monitors):
         decided = [(finding, each) for each in group if (finding := rules.match(f"{each.state} {each.said}"))]
+        if base := [each for each in group if _waits_for_the_driver(each)]:
+            # The toolkit sets up the runtime only after the driver, so the others complain of the runtime.
+            decided = [(f, each) for f, each in decided if each in base or f.layer in ("hardware", "driver")]
         for finding, each in sorted(decided, key=lambda pair: LAYERS.index(pair[0].layer)):
             yield _fault(each, NO_METRICS if group is monitors and finding.layer != "image" else finding)
         # The validator and the driver wait for nothing but what they are themselves about.
-        own = [e for e in group if e.failing or e.role in ("validator", "driver") or (e.daemon_set and not e.step)]
+        own = [e for e in group if e.failing or e.role == "validator" or e in base or (e.daemon_set and not e.step)]
         for each in own:
             yield _fault(each, CHAIN[_part(each)])
         if group is not monitors and (labels := unfinished(node)):
@@ -138,9 +141,14 @@ def _suspects(node: GpuNode, left_out: set[Role]) -> Iterator[ClusterFault]:
             yield ClusterFault(f"{wanted.namespace}/{wanted.name} has no pod on the node", finding)
 
 
+def _waits_for_the_driver(operand: Operand) -> bool:
+    return operand.role == "driver" or (operand.role, operand.step) == ("toolkit", "driver-validation")
+
+
 def _part(operand: Operand) -> str:
-    """The validator stands for the step that it has got to."""
-    return operand.step if operand.role == "validator" and operand.step and operand.step in CHAIN else operand.role
+    """The validator and the toolkit stand for the step that they have got to."""
+    stepwise = operand.role in ("validator", "toolkit")
+    return operand.step if stepwise and operand.step and operand.step in CHAIN else operand.role
 
 
 def _place(operand: Operand) -> int:

@@ -34,9 +34,14 @@ class Series:
         return f"{self.labels.get('namespace') or self.labels.get('pod_namespace')}/{name}" if name else None
 
 
+def parse_scrape(body: str) -> list[Series]:
+    """An exporter ends every line, so a body that ends otherwise may have lost the last digits of a value."""
+    if body and not body.endswith("\n"):
+        raise Unreadable("the exporter's metrics are cut", body)
+    return parse(body)
+
+
 def parse(text: str) -> list[Series]:
-    if text and not text.endswith("\n"):
-        raise Unreadable("the exporter's metrics are cut", text)
     try:
         samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
     except ValueError as error:

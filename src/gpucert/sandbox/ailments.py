@@ -31,7 +31,9 @@ class Stuck:
 
 def ailment(machine: Machine, part: Part, *, restarted: bool) -> Stuck | None:
     first = (*part.inits, part.container)[0]
-    if part.through_toolkit and machine.runtime == "no-handler":
+    # The toolkit adds the handler, and waits for the driver before it does.
+    never_configured = machine.driver_image == "missing" and part.namespace == "gpu-operator"
+    if part.through_toolkit and (machine.runtime == "no-handler" or never_configured):
         reason = "PodInitializing" if part.inits else "ContainerCreating"
         return Stuck(first, reason, event=("FailedCreatePodSandBox", NO_HANDLER.format("nvidia")))
     if part.namespace == "gpu-operator" and (stuck := _in_the_chain(machine, part)):
