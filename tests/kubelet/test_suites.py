@@ -4,6 +4,7 @@ import signal
 
 import pytest
 
+from gpucert.kube.objects import NODES
 from support.cli import CORE
 from support.cluster import eventually, tenant
 from support.kubelet import NODE, real_kubelet
@@ -19,13 +20,28 @@ def cluster(tmp_path_factory):
 
 def test_healthy_node_passes_under_pod_security_restricted(cluster):
     restricted = {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}
-    run = cluster.run("-m", CORE, quick=False, config={"patches": {"namespace": restricted}})
+    run = cluster.run("-m", f"{CORE} or runtime", quick=False, config={"patches": {"namespace": restricted}})
     assert run.code == 0, run
     assert run.coverage == (4, 4)
     assert {"scheduling.contention", "scheduling.preemption", "scheduling.quota"} <= run.having("passed")
+    assert {"runtime.injection", "runtime.no_leak", "runtime.post_start", "runtime.reuse"} <= run.having("passed")
+    assert not run.check("runtime.post_start")["warnings"]
     assert run.result["simulated"]
     assert run.result["nodes"][0]["runtime"].startswith("containerd://")
     assert cluster.leftovers() == []
+
+
+def test_time_sliced_card_is_shared(cluster):
+    gfd = {"count": "1", "replicas": "2", "sharing-strategy": "time-slicing"}
+    gfd = {f"nvidia.com/gpu.{key}": value for key, value in gfd.items()}
+    cluster.api.patch(NODES.path(name=NODE), {"metadata": {"labels": gfd}})
+    try:
+        with cluster.changed(NODE, gpus=1, sharing={"replicas": 2}):
+            run = cluster.run("-m", "sharing")
+    finally:
+        cluster.api.patch(NODES.path(name=NODE), {"metadata": {"labels": dict.fromkeys(gfd)}})
+    assert (run.code, run.coverage) == (0, (1, 1)), run
+    assert {"sharing.together", "sharing.one_too_many", "sharing.two_slots"} <= run.having("passed")
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,8 @@ def write(machine: Machine, folder: Path, *, replace_sample: bool, refusal: str 
     tools.install("vectoradd.sh", folder / "vectorAdd")
     for name in ("device_plugin.py", "device_plugin.proto"):
         (folder / name).write_bytes(templates.ROOT.joinpath(f"kind/{name}").read_bytes())
-    mounts = {"/simulated-gpus": "gpus"}
+    (folder / "nvidiactl").touch()
+    mounts = {"/simulated-gpus": "gpus", "/dev/nvidiactl": "nvidiactl"}
     if machine.runtime != "no-injection":
         mounts["/usr/bin/nvidia-smi"] = "nvidia-smi"
     if replace_sample:

@@ -11,7 +11,7 @@ from pathlib import Path
 import yaml
 
 from gpucert.kube.objects import NODES, condition
-from gpucert.sandbox import binaries, plugin_folder
+from gpucert.sandbox import binaries, devices, plugin_folder
 from gpucert.sandbox.model import Machine
 from support import ROOT, lacking
 from support.cluster import Cluster, eventually
@@ -27,7 +27,7 @@ class KubeletCluster(Cluster):
     def become(self, refusal="", **changes):
         machine = Machine(name=NODE, **changes)
         plugin_folder.write(machine, self.home / "stand-ins", replace_sample=False, refusal=refusal)
-        healthy = sum(each.state.healthy for each in machine.devices())
+        healthy = sum(devices.healthy(machine, each) for each in devices.slots(machine))
         eventually(lambda: self._offers(healthy))
 
     @contextlib.contextmanager
