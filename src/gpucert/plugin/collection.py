@@ -72,12 +72,14 @@ class Collection:
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         if family := metafunc.definition.get_closest_marker("gpucert_each"):
-            self._parametrize_each(metafunc, family.args[0](self._plan))
+            self._parametrize_each(metafunc, list(family.args[0](self._plan)))
         elif (check := check_of(metafunc.definition)) and check.subject != "cluster":
-            if "node" not in metafunc.fixturenames:
-                metafunc.fixturenames.insert(0, "node")
-            nodes = subjects(self._plan, self._job, check) if self._in_profile(metafunc.config, check) else ()
-            metafunc.parametrize("node", list(nodes), indirect=True)
+            metafunc.parametrize("node", self._nodes(metafunc, check), indirect=True)
+
+    def _nodes(self, metafunc: pytest.Metafunc, check: Check) -> list[str]:
+        if "node" not in metafunc.fixturenames:
+            metafunc.fixturenames.insert(0, "node")
+        return list(subjects(self._plan, self._job, check)) if self._in_profile(metafunc.config, check) else []
 
     def _in_profile(self, config: pytest.Config, check: Check) -> bool:
         if self._job.rerun:
@@ -85,11 +87,11 @@ class Collection:
         joins = bool(check.suite.joins and check.suite.joins(self._plan))
         return bool(config.option.markexpr) or self._plan.profile in check.profiles or joins
 
-    def _parametrize_each(self, metafunc: pytest.Metafunc, checks: Iterable[Check]) -> None:
-        on_nodes, cases = "node" in metafunc.fixturenames, []
+    def _parametrize_each(self, metafunc: pytest.Metafunc, checks: list[Check]) -> None:
+        on_nodes, cases = any(each.subject != "cluster" for each in checks), []
         for check in checks:
             entry, mark = check.id.partition(".")[2], pytest.mark.gpucert(check)
-            values = [(entry, node) for node in subjects(self._plan, self._job, check)] if on_nodes else [(entry,)]
+            values = [(entry, node) for node in self._nodes(metafunc, check)] if on_nodes else [(entry,)]
             cases += [pytest.param(*each, marks=mark) for each in values]
         metafunc.parametrize(["entry", *["node"] * on_nodes], cases, indirect=["node"] * on_nodes)
 
