@@ -1,9 +1,13 @@
 """`gpucert compare`."""
 
+import os
+import subprocess
+
 import pytest
 
 from gpucert.cli import main
 from gpucert.results import Selected
+from support.cli import GPUCERT
 from support.results import CHECKS, Fleet, written
 
 FAULT = {("driver.ecc", "GPU-n2-1"): "2 uncorrected errors"}
@@ -114,3 +118,13 @@ def test_gpu_is_not_held_to_one_lucky_figure(fleet, compare):
     before, fleet.speeds = fleet.run(0), {}
     code, said = compare(before, fleet.run(1))
     assert code == 0, said
+
+
+def test_reader_that_goes_away_costs_neither_the_report_nor_the_exit_code(fleet, tmp_path):
+    folder = written(tmp_path, fleet.run())
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run([*GPUCERT, "compare", folder, folder], stdout=writer, stderr=subprocess.PIPE, cwd=tmp_path)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert list(folder.glob("compare-*/summary.html"))

@@ -1,5 +1,6 @@
 """The last screen of a run."""
 
+import os
 from collections import Counter
 from pathlib import Path
 from typing import TextIO
@@ -18,11 +19,18 @@ MOST = 5
 STYLES = {"pass": "bold white on green", "fail": "bold white on red", "incomplete": "bold black on yellow"}
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """The reader has gone, as `head` does. The run still owes its clean-up, its files and its exit code."""
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), self.file.fileno())
+
+
 class Screen:
     """Prints text as text: nothing in it is read as markup or as a control sequence."""
 
     def __init__(self, file: TextIO | None = None) -> None:
-        self.console = Console(file=file, highlight=False, soft_wrap=True)
+        self.console = _Console(file=file, highlight=False, soft_wrap=True)
 
     def line(self, *parts: str | tuple[str, str]) -> None:
         styled = [(part, "") if isinstance(part, str) else part for part in parts]
