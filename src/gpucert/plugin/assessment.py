@@ -7,7 +7,7 @@ import pytest
 
 from gpucert.checks import CURRENT, Check, Culprits, EachGpu, warn
 from gpucert.diagnosis import rules
-from gpucert.outcomes import OUTCOMES, Blocked, ClusterFault, NotApplicable, Problem, Unavailable, Untested
+from gpucert.outcomes import OUTCOMES, Blocked, ClusterFault, CouldNotAsk, NotApplicable, Problem, Unavailable, Untested
 from gpucert.probes.shard import as_problem
 from gpucert.results import CheckResult, GpuOutcome, Suspicion
 from gpucert.text import count, excerpt, some
@@ -111,4 +111,6 @@ def _problem(error: BaseException) -> Problem:
         return ClusterFault(excerpt(str(error).partition("\nassert ")[0], 1000))
     if isinstance(error, pytest.skip.Exception):
         return NotApplicable(str(error))
+    if isinstance(error, pytest.FixtureLookupError):
+        return CouldNotAsk(f"there is no fixture named '{error.argname}'")
     return as_problem(error)
