@@ -74,9 +74,14 @@ def test_pod_runs_with_what_keeps_a_probe_safe(healthy):
 
 def test_examples_fail_under_faults_and_name_the_gpu(cluster):
     faults = {"states": {1: {"under_load": "wrong", "pcie_width": 8}}}
+    (plain := cluster.folder / "plain file.py").write_text(
+        "import pytest\n@pytest.mark.slow\ndef test_cards(node): assert node.cards == 8\ndef test_typo(gpuu): pass\n"
+    )
     with cluster.changed("gpu", **faults), cluster.changed("sliced", **faults):
-        run = cluster.run(*BOTH, config=CONFIG)
+        run = cluster.run(*BOTH, "--checks", plain, config=CONFIG)
     assert run.code == 1, run
+    assert "assert 2 == 8" in run.check("own.cards", "gpu")["message"]
+    assert run.check("own.typo")["message"] == "there is no fixture named 'gpuu'"
     assert run.check("team.pair", "gpu")["outcome"] == "failed"
     for node in ("gpu", "sliced"):
         for check in ("own.matmul", "own.full_pcie_width"):

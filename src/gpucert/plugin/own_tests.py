@@ -1,5 +1,6 @@
 """Making checks of the tests in the user's own files."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,6 +15,10 @@ class OwnTests:
 
     def pytest_configure(self, config: pytest.Config) -> None:
         config.args = [*config.args, *map(str, self._files)]
+        for file in self._files:
+            config.addinivalue_line("python_files", file.name)  # so that a bare assert shows its values
+            for name in set(re.findall(rb"\bmark\.(\w+)", file.read_bytes())):  # a run reads no pytest.ini
+                config.addinivalue_line("markers", f"{name.decode()}: used in {file.name}")
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pycollect_makemodule(self, module_path: Path, parent: pytest.Collector) -> pytest.Module | None:
