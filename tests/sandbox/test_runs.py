@@ -74,7 +74,7 @@ def test_allure_has_the_requirement_the_steps_and_the_evidence(run):
 
 
 def test_two_workers_give_the_same_results_and_history_ids(cluster, run):
-    shared = cluster.run("-m", CORE, "-n", "2")
+    shared = cluster.start("-m", CORE, "-n", "2").end()
     assert essence(shared) == essence(run)
     ids = [{name: each["historyId"] for name, each in allure_results(one).items()} for one in (run, shared)]
     assert ids[0] == ids[1]
@@ -197,7 +197,7 @@ def test_expired_credentials(cluster):
 
 
 def test_bare_pytest_starts_no_probe(cluster):
-    words = ("--collect-only", "-q", "-p", "no:cacheprovider", ".")
+    words = ("--collect-only", "-q", "-p", "no:cacheprovider", "--ignore-glob=tests/[!u]*", ".")
     env = {"KUBECONFIG": str(cluster.kubeconfig)}
     listed = Running(cluster.folder, *words, program=(sys.executable, "-m", "pytest"), cwd=ROOT, env=env).end()
     assert listed.code == 0, listed

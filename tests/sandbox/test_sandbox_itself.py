@@ -69,7 +69,15 @@ def test_sandbox_runs_as_a_normal_user(scratch):
     as_user = ["unshare", "--user", "--map-user=1000", "--map-group=1000"] if os.geteuid() == 0 else []
     env = {binaries.VARIABLE: str(binaries.folder("1.34", print))}
     run = gpucert(
-        scratch, "run", "--sandbox", "-m", "cuda", program=[*as_user, sys.executable, "-m", "gpucert"], env=env
+        scratch,
+        "run",
+        "--sandbox",
+        "--scenario",
+        "homelab",
+        "-m",
+        "cuda",
+        program=[*as_user, sys.executable, "-m", "gpucert"],
+        env=env,
     )
     assert run.code == 0, run
 

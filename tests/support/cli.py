@@ -11,6 +11,8 @@ from pathlib import Path
 
 import yaml
 
+from support.forked import Forked
+
 GPUCERT = (sys.executable, "-P", "-m", "gpucert")
 CORE = "inventory or driver or cuda or scheduling"
 PLATFORM = "inventory or driver or cuda or operator or runtime or sharing or dra or metrics"
@@ -57,7 +59,7 @@ class Ended:
 
 
 class Running:
-    def __init__(self, folder, *words, config=None, env=None, program=GPUCERT, cwd=None):
+    def __init__(self, folder, *words, config=None, env=None, program=GPUCERT, cwd=None, forked=False):
         self.cwd = cwd or Path(tempfile.mkdtemp(dir=folder))
         if config is not None:
             (self.cwd / "gpucert.yaml").write_text(yaml.safe_dump(config))
@@ -67,17 +69,17 @@ class Running:
             for key, value in os.environ.items()
             if not key.startswith(("PYTEST_", "KUBERNETES_", "PYTHONDONTWRITEBYTECODE"))
         }
+        # Never the kubeconfig of whoever runs the tests.
+        env = {**inherited, "KUBECONFIG": str(self.cwd / "no-kubeconfig"), **(env or {})}
+        words = list(map(str, words))
         with self._log.open("w") as log:
-            self.process = subprocess.Popen(
-                [*program, *map(str, words)],
-                cwd=self.cwd,
-                # Never the kubeconfig of whoever runs the tests.
-                env={**inherited, "KUBECONFIG": str(self.cwd / "no-kubeconfig"), **(env or {})},
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
+            if forked:
+                self.process = Forked(words, self.cwd, env, self._log)
+            else:
+                streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+                self.process = subprocess.Popen(
+                    [*program, *words], cwd=self.cwd, env=env, start_new_session=True, **streams
+                )
 
     @property
     def output(self):

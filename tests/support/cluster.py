@@ -40,7 +40,8 @@ class Cluster:
         )
 
     def run(self, *words, **options):
-        return self.start(*words, **options).end()
+        """`start`, and a run with a program or an environment of its own, get a new interpreter."""
+        return self.start(*words, forked=not options.keys() & {"program", "env"}, **options).end()
 
     def list(self, kind, namespace=None, **query):
         return list(self.api.items(kind.path(namespace), **query))

@@ -1,0 +1,39 @@
+"""Starting gpucert from a process that has done its imports, which are most of a short run's cost."""
+
+import multiprocessing
+import os
+import sys
+
+# Not the plugin or the fixtures, which pytest must import itself.
+PRELOADED = ("cli", "checks", "target", "probes.shard", "run.setup", "workloads.card", "jobs.history", "gate.baseline")
+PRELOADED += ("report.folder", "report.live", "report.allure", "report.dry_run")
+
+_CONTEXT = multiprocessing.get_context("forkserver")
+_CONTEXT.set_forkserver_preload(["xdist.plugin", "allure_pytest.plugin", *(f"gpucert.{each}" for each in PRELOADED)])
+
+
+def _main(words, cwd, env, log):
+    from gpucert.cli import main
+
+    os.setsid()
+    os.chdir(cwd)
+    os.environ.clear()
+    os.environ.update(env)
+    sys.dont_write_bytecode = False
+    with log.open("w") as out:
+        os.dup2(out.fileno(), 1)
+        os.dup2(out.fileno(), 2)
+    sys.exit(main(words))
+
+
+class Forked(_CONTEXT.Process):
+    """Stands in for a Popen that is only waited for."""
+
+    def __init__(self, words, cwd, env, log):
+        super().__init__(target=_main, args=(words, cwd, env, log))
+        self.start()
+
+    def wait(self, timeout):
+        self.join(timeout)
+        assert self.exitcode is not None, f"gpucert did not end within {timeout} s"
+        return self.exitcode
