@@ -23,7 +23,7 @@ def main(arguments: argparse.Namespace) -> int:
     for each in written:
         was = before[each.key].value if each.key in before else None
         change = f"{each.value / was - 1:+.1%}" if was else "new"
-        screen.line(f"  {each.metric} on {each.gpu_model}: {wording.number(each.value)} {each.unit} ({change})")
+        screen.line(f"  {each.key}: {wording.number(each.value)} {each.unit} ({change})")
     kept = len(updated.entries) - len(written)
     screen.line(f"Wrote {path}: {len(written)} accepted from {count(len(accepted), 'run')}, {kept} kept as they were.")
     if len(accepted) < ENOUGH_RUNS:
