@@ -43,9 +43,10 @@ def main() -> None:
 
 
 def _contest(fleet: Rig, repeats: int, *, kubectl: bool) -> dict[str, Cost]:
-    """They take turns, so that a change in the machine's speed falls on all alike."""
+    """They take turns, so that a change in the machine's speed falls on all alike. A node's first pod costs the
+    sandbox a little more, and gpucert goes first so that this cannot flatter it.
+    """
     pod = contenders.probe_pod(fleet)
-    contenders.floor(fleet, pod)  # a node's first pod costs more, whoever sends it
     ways: dict[str, Callable[[], Cost]] = {
         tables.FLOOR: lambda: contenders.floor(fleet, pod),
         tables.ALONE: lambda: contenders.gpucert(fleet),
@@ -53,10 +54,12 @@ def _contest(fleet: Rig, repeats: int, *, kubectl: bool) -> dict[str, Cost]:
         tables.KUBECTL: lambda: contenders.kubectl(fleet, pod),
     }
     costs: dict[str, list[Cost]] = {}
-    for who in [tables.FLOOR, tables.ALONE, tables.WORKERS] * repeats + [tables.KUBECTL] * kubectl:
+    for who in [tables.ALONE, tables.FLOOR, tables.WORKERS] * repeats + [tables.KUBECTL] * kubectl:
         costs.setdefault(who, []).append(cost := ways[who]())
         print(tables.row(len(fleet.nodes), who, cost), file=sys.stderr)
-    return {who: sorted(runs, key=lambda each: each.seconds)[len(runs) // 2] for who, runs in costs.items()}
+    return {
+        who: sorted(costs[who], key=lambda each: each.seconds)[len(costs[who]) // 2] for who in ways if who in costs
+    }
 
 
 def _hardware() -> str:

@@ -109,6 +109,8 @@ def fleet(nodes: int) -> Iterator[Rig]:
     """The first nodes of the scenario `fleet-1000`."""
     described = scenario.load("fleet-1000")
     del described.nodes[nodes:]
+    for each in described.nodes:
+        each.has_images = True  # or the first to run would pay for the pulls
     start = time.monotonic()
     with Sandbox(described) as sandbox, tempfile.TemporaryDirectory(prefix="gpucert-bench-") as folder:
         yield Rig(sandbox, Path(folder), time.monotonic() - start)

@@ -31,15 +31,18 @@ class NodeApi:
         self._session = session
 
     async def call(self, method: str, path: str, body: Obj | None = None, *, ignore: tuple[int, ...] = ()) -> Obj:
+        return dict(json.loads(await self.send(method, path, body, ignore=ignore)))
+
+    async def send(self, method: str, path: str, body: Obj | None = None, *, ignore: tuple[int, ...] = ()) -> bytes:
         """Like a kubelet, keep trying for as long as the server is away."""
         while True:
             try:
                 headers = None if method != "PATCH" else _MERGE if path.startswith(_CUSTOM) else _STRATEGIC
                 async with self._session.request(method, path, json=body, headers=headers) as response:
                     if response.status < 300:
-                        return dict(await response.json())
+                        return await response.read()
                     if response.status in ignore:
-                        return {}
+                        return b"{}"
                     if response.status < 500 and response.status != 429:
                         raise Rejected(response.status, (await response.json())["message"])
             except aiohttp.ClientError:

@@ -132,6 +132,7 @@ class ControlPlane:
             "kubelet-client-certificate": self.identity,
             "kubelet-client-key": self.identity,
             "allow-privileged": "true",
+            "delete-collection-workers": 4,  # a large run's namespace holds thousands of events
             "feature-gates": "WatchList=false",  # conda-forge's etcd may be too old for it
         }
         if self._dra_beta:  # the scheduler of 1.33 still speaks v1beta1
@@ -187,7 +188,7 @@ class ControlPlane:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                env={"GOGC": "200"},
+                env={"GOGC": "400"},
                 preexec_fn=lambda: libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),  # ends with us, however we end
             )
 

@@ -121,7 +121,7 @@ class Fleet:
             async with asyncio.timeout(START_SECONDS):
                 while not holds(await self._api.call("GET", path, ignore=(404,))):
                     self._plane.raise_if_ended()
-                    await asyncio.sleep(0.1 + len(self.nodes) / 1000)
+                    await asyncio.sleep(0.1 + len(self.nodes) / 300)
         except TimeoutError:
             raise GpucertError(f"the sandbox did not come up: {path} was not ready after {START_SECONDS} s") from None
 

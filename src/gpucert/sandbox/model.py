@@ -116,6 +116,8 @@ class Machine(PlatformMachine, WorkloadMachine):
     """The class that pods need in order to get GPUs. None where the NVIDIA runtime is the default."""
     registry: Literal["reachable", "lacks-images"] = "reachable"
     pull_seconds: float = 0
+    has_images: bool = False
+    """Nothing need be pulled, as on a node that has been tested before."""
     kernel_seconds: float = 0
     log_flood_mb: int = 0
     disk_pressure: bool = False

@@ -202,7 +202,7 @@ class PodWorker(Worker):
         return Container(spec, folders, environment, images.entry_point(image), self._home)
 
     async def _pull(self, name: str, image: str) -> None:
-        if image in self.node.pulled:
+        if image in self.node.pulled or self.node.machine.has_images:
             return await self._event("Normal", "Pulled", f'Container image "{image}" already present on machine')
         await self._event("Normal", "Pulling", f'Pulling image "{image}"')
         while not self.node.images.can_pull(self.node.machine, image):

@@ -35,16 +35,18 @@ class Worker(ABC):
 
     async def _remove(self) -> None:
         body = {"gracePeriodSeconds": 0, "preconditions": {"uid": self._meta["uid"]}}
-        await self.node.api.call("DELETE", self._path, body, ignore=_GONE)
+        await self.node.api.send("DELETE", self._path, body, ignore=_GONE)
 
     async def _patch(self, status: Obj) -> None:
         if self.node.machine.kubelet == "running":
             body = {"metadata": {"uid": self._meta["uid"]}, "status": status}
-            await self.node.api.call("PATCH", f"{self._path}/status", body, ignore=_GONE)
+            await self.node.api.send("PATCH", f"{self._path}/status", body, ignore=_GONE)
 
     async def _event(self, kind: str, reason: str, message: str) -> None:
+        if kind == "Normal" and self._meta["namespace"] == "kube-system":
+            return  # as on a cluster that has been up for an hour, by when they have expired
         source = {"component": "kubelet", "host": self.node.machine.name}
-        await self.node.api.call("POST", *event(self._meta, source, kind, reason, message), ignore=_GONE)
+        await self.node.api.send("POST", *event(self._meta, source, kind, reason, message), ignore=_GONE)
 
 
 def event(pod_metadata: Obj, source: Obj, kind: str, reason: str, message: str) -> tuple[str, Obj]:
