@@ -89,7 +89,8 @@ class _Events:
         about = dig(obj, "involvedObject", "name", default="")
         if view := self.board.view_of(about):
             view.events[about][name_of(obj)] = {key: obj[key] for key in _EVENT_KEYS if obj.get(key)}
-            view.news.set()
+            if obj.get("reason") not in _ROUTINE:
+                view.news.set()
 
     def remove(self, obj: Obj) -> None:
         pass
@@ -99,6 +100,8 @@ class _Events:
 
 
 _EVENT_KEYS = ("type", "reason", "message", "count", "firstTimestamp", "eventTime")
+_ROUTINE = ("Scheduled", "Created", "Started")
+"""The pod's status says the same, so no thread is woken for these."""
 
 
 @dataclass

@@ -7,18 +7,24 @@ from pathlib import Path
 
 from gpucert.outcomes import CouldNotAsk, Untested
 
+LOOK_SECONDS = 0.05
+"""Hundreds of threads ask all the time, and one look at the folder serves them for this long."""
 
-@dataclass(frozen=True)
+
+@dataclass
 class Stop:
     folder: Path
     deadline: float | None = None
     controller: int = field(default_factory=os.getpid)
+    _next_look: float = 0
 
     def interrupt(self) -> None:
         (self.folder / "interrupted").touch()
+        self._next_look = 0
 
     def abandon(self) -> None:
         (self.folder / "abandoned").touch()
+        self._next_look = 0
 
     @property
     def interrupted(self) -> bool:
@@ -26,9 +32,11 @@ class Stop:
         return orphaned or (self.folder / "interrupted").exists()
 
     def raise_if_requested(self) -> None:
-        if self.interrupted:
-            raise Untested("the run was interrupted")
-        if (self.folder / "abandoned").exists():
-            raise CouldNotAsk("the run could not renew its Lease, and so gave up its nodes")
+        if time.monotonic() >= self._next_look:
+            if self.interrupted:
+                raise Untested("the run was interrupted")
+            if (self.folder / "abandoned").exists():
+                raise CouldNotAsk("the run could not renew its Lease, and so gave up its nodes")
+            self._next_look = time.monotonic() + LOOK_SECONDS
         if self.deadline is not None and time.time() > self.deadline:
             raise Untested("limits.duration ran out")
