@@ -12,6 +12,11 @@ from gpucert.run.plan import Plan
 from gpucert.run.workspace import PRIORITIES
 from gpucert.text import excerpt
 
+CREATING_AT_ONCE = 16
+"""More would only open connections, and crowd out the news of the pods that are there already."""
+QUEUE_SECONDS = 10
+"""After this a request goes out of turn, so that in an outage the nodes give up together and not batch by batch."""
+
 _NOT_YET = re.compile(r"error looking up service account|no PriorityClass with name|status unknown for quota")
 """Controllers and caches need a moment to notice what a run has just created."""
 
@@ -29,6 +34,7 @@ class Admission:
         self._api, self._plan = api, plan
         self._vetted: set[tuple[object, ...]] = set()
         self._lock = threading.Lock()
+        self._turns = threading.Semaphore(CREATING_AT_ONCE)
 
     def create(self, kind: Kind, body: Obj, *, dry_run: bool = False, queue: bool = True) -> Obj:
         """With `queue`, wait for a quota that others are using: they may be this run's own probes."""
@@ -42,15 +48,23 @@ class Admission:
             retry=tenacity.retry_if_exception(may_pass),
             wait=tenacity.wait_exponential(0.1, max=2),
             stop=tenacity.stop_before_delay(self._plan.config.timeouts.schedule),
-            before=lambda _: self._plan.stop.raise_if_requested(),
             reraise=True,
         )
         try:
-            return retrying(self._api.create, kind.path(self._plan.workspace.namespace), body, dry_run=dry_run)
+            return retrying(self._create_in_turn, kind, body, dry_run)
         except ApiError as error:
             if error.status in (400, 403, 422) or "admission webhook" in str(error):
                 raise Refused(error) from None
             raise
+
+    def _create_in_turn(self, kind: Kind, body: Obj, dry_run: bool) -> Obj:
+        in_turn = self._turns.acquire(timeout=QUEUE_SECONDS)
+        try:
+            self._plan.stop.raise_if_requested()
+            return self._api.create(kind.path(self._plan.workspace.namespace), body, dry_run=dry_run)
+        finally:
+            if in_turn:
+                self._turns.release()
 
     def vet(self, pod: Obj) -> None:
         """Try each sort of pod without creating it, to see whether a webhook raises its priority."""
