@@ -51,9 +51,17 @@ class Fleet:
         images = Images(self._folder / "images")
         images.build()
         version = (await api.call("GET", "/version"))["gitVersion"]
+        immutable: dict[str, Path] = {}
         for each in scenario.nodes:
             self.nodes[each.name] = Node(
-                api, each, self._folder / "nodes" / each.name, images, port, version, dra.api_path(scenario.kubernetes)
+                api,
+                each,
+                self._folder / "nodes" / each.name,
+                images,
+                port,
+                version,
+                dra.api_path(scenario.kubernetes),
+                immutable=immutable,
             )
 
         await self._until("/api/v1/namespaces/kube-node-lease", bool)

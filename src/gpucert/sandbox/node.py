@@ -42,6 +42,8 @@ class Node:
     parts_started: set[str] = field(default_factory=set)
     parts_ready: dict[str, bool] = field(default_factory=dict)
     """For each of the stack's pods that is here, by its job."""
+    immutable: dict[str, Path] = field(default_factory=dict)
+    """The folder of each immutable ConfigMap, by its path in the API. The nodes of a fleet share these."""
     listeners: set[asyncio.Event] = field(default_factory=set)
     _offered: set[str] = field(default_factory=set)
     _described: Machine | None = None

@@ -135,16 +135,26 @@ class PodWorker(Worker):
                 await asyncio.sleep(2)
             return Path(self.node.machine.volumes[source])
         folder: Path = self._home / "volumes" / volume["name"]
-        folder.mkdir(parents=True, exist_ok=True)
         if name := volume.get("configMap", {}).get("name"):
-            while not (found := await self.node.api.call("GET", f"{self._namespace}/configmaps/{name}", ignore=(404,))):
-                message = f'MountVolume.SetUp failed for volume "{volume["name"]}" : configmap "{name}" not found'
-                await self._event("Warning", "FailedMount", message)
-                await asyncio.sleep(2)
-            for key, text in found.get("data", {}).items():
-                (folder / key).write_text(text, encoding="utf-8")
-            for key, encoded in found.get("binaryData", {}).items():
-                (folder / key).write_bytes(base64.b64decode(encoded))
+            return await self._config_map(name, volume["name"], folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    async def _config_map(self, name: str, volume: str, folder: Path) -> Path:
+        path, known = f"{self._namespace}/configmaps/{name}", self.node.immutable
+        while path not in known and not (found := await self.node.api.call("GET", path, ignore=(404,))):
+            message = f'MountVolume.SetUp failed for volume "{volume}" : configmap "{name}" not found'
+            await self._event("Warning", "FailedMount", message)
+            await asyncio.sleep(2)
+        if path in known:
+            return known[path]
+        if found.get("immutable"):
+            folder = known[path] = self.node.folder / found["metadata"]["uid"]
+        folder.mkdir(parents=True, exist_ok=True)
+        for key, text in found.get("data", {}).items():
+            (folder / key).write_text(text, encoding="utf-8")
+        for key, encoded in found.get("binaryData", {}).items():
+            (folder / key).write_bytes(base64.b64decode(encoded))
         return folder
 
     async def _container(self, spec: Obj, volumes: dict[str, Path], grant: Grant) -> None:
