@@ -16,12 +16,13 @@ import trials
 from rig import Cost, Rig
 
 from gpucert.errors import GpucertError
+from gpucert.kube.objects import Obj
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
     parser.add_argument("--nodes", type=int, nargs=3, default=[10, 100, 1000], metavar="N", help="the three fleets")
-    parser.add_argument("--repeats", type=int, default=3, help="on the two smaller fleets; the median counts")
+    parser.add_argument("--repeats", type=int, default=3, help="on the smallest fleet; the median counts")
     options = parser.parse_args()
     small, middle, large = options.nodes
     if not 0 < small < middle < large <= 1000 or options.repeats < 1:
@@ -31,24 +32,26 @@ def main() -> None:
     for nodes in options.nodes:
         with rig.fleet(nodes) as fleet:
             figures.start_seconds[nodes] = fleet.start_seconds
-            figures.costs[nodes] = _contest(fleet, 1 if nodes == large else options.repeats, kubectl=nodes != large)
+            pod = contenders.probe_pod(fleet)
+            figures.costs[nodes] = _contest(
+                fleet, pod, options.repeats if nodes == small else 1, kubectl=nodes != large
+            )
             if nodes == small:
                 helps = [rig.measure([contenders.GPUCERT, "--help"], fleet.folder) for _ in range(9)]
                 figures.help_seconds = statistics.median(each.seconds for each in helps)
             elif nodes == middle:
-                figures.slow = trials.slow_probes(fleet)
+                figures.slow = trials.slow_probes(fleet, pod)
             else:
                 figures.crowded, figures.delays = trials.crowded_and_broken(fleet)
     print(_hardware(), "", *tables.side_by_side(figures), "", *tables.targets(figures), sep="\n")
 
 
-def _contest(fleet: Rig, repeats: int, *, kubectl: bool) -> dict[str, Cost]:
+def _contest(fleet: Rig, pod: Obj, repeats: int, *, kubectl: bool) -> dict[str, Cost]:
     """They take turns, so that a change in the machine's speed falls on all alike. A node's first pod costs the
     sandbox a little more, and gpucert goes first so that this cannot flatter it.
     """
-    pod = contenders.probe_pod(fleet)
     ways: dict[str, Callable[[], Cost]] = {
-        tables.FLOOR: lambda: contenders.floor(fleet, pod),
+        tables.FLOOR: lambda: contenders.floor(fleet, pod, fleet.nodes),
         tables.ALONE: lambda: contenders.gpucert(fleet),
         tables.WORKERS: lambda: contenders.gpucert(fleet, "-n", "2"),
         tables.KUBECTL: lambda: contenders.kubectl(fleet, pod),

@@ -37,14 +37,14 @@ def probe_pod(rig: Rig) -> Obj:
     return dict(yaml.safe_load(next(text for text in texts if "kind: Pod" in text)))
 
 
-def floor(rig: Rig, pod: Obj) -> Cost:
+def floor(rig: Rig, pod: Obj, nodes: list[str]) -> Cost:
     access = {"server": rig.api.server, "token": rig.token, "ca": rig.api.configuration.ssl_ca_cert}
-    (rig.folder / "job.json").write_text(json.dumps({**_objects(rig, pod), **access, "gpus": GPUS}))
+    (rig.folder / "job.json").write_text(json.dumps({**_objects(pod, nodes), **access, "gpus": GPUS}))
     return rig.measure([sys.executable, HERE / "floor.py", rig.folder / "job.json"])
 
 
 def kubectl(rig: Rig, pod: Obj) -> Cost:
-    objects = _objects(rig, pod)
+    objects = _objects(pod, rig.nodes)
     shared = {"apiVersion": "v1", "kind": "List", "items": [objects[key] for key in ("namespace", "class", "scripts")]}
     (rig.folder / "shared.json").write_text(json.dumps(shared))
     (rig.folder / "pods").mkdir(exist_ok=True)
@@ -55,7 +55,7 @@ def kubectl(rig: Rig, pod: Obj) -> Cost:
     return rig.measure(["sh", HERE / "usual_way.sh", program, rig.folder, objects["namespace"]["metadata"]["name"]])
 
 
-def _objects(rig: Rig, pod: Obj) -> Obj:
+def _objects(pod: Obj, nodes: list[str]) -> Obj:
     def on(node: str) -> Obj:
         own = copy.deepcopy(pod) | {"metadata": {"name": node, "annotations": pod["metadata"]["annotations"]}}
         pin = own["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
@@ -67,6 +67,12 @@ def _objects(rig: Rig, pod: Obj) -> Obj:
     return {
         "namespace": {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}},
         "class": PRIORITIES["probe"] | {"metadata": {"name": pod["spec"]["priorityClassName"]}},
-        "scripts": {"apiVersion": "v1", "kind": "ConfigMap", "metadata": scripts, "data": templates.scripts()},
-        "pods": list(map(on, rig.nodes)),
+        "scripts": {
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": scripts,
+            "immutable": True,
+            "data": templates.scripts(),
+        },
+        "pods": list(map(on, nodes)),
     }

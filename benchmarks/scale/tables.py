@@ -14,7 +14,7 @@ class Figures:
     costs: dict[int, dict[str, Cost]] = field(default_factory=dict)
     """By the number of nodes, and by who ran."""
     start_seconds: dict[int, float] = field(default_factory=dict)
-    slow: tuple[Cost, Cost] = field(init=False)
+    slow: tuple[Cost, ...] = field(init=False)
     crowded: Cost = field(init=False)
     delays: list[float] = field(init=False)
     help_seconds: float = field(init=False)
@@ -55,11 +55,11 @@ def _targets(figures: Figures) -> Iterator[tuple[str, str, str, bool]]:
             )
 
     *_, middle, large = figures.costs
-    one, many = (each.seconds for each in figures.slow)
+    one, many, floor_one, floor_many = (each.seconds for each in figures.slow)
     yield (
         f"With probes that take {PROBE_SECONDS} s, {middle:,} nodes against 1",
         "at most 1.5 times",
-        f"{many / one:.2f} times: {many:.1f} s against {one:.1f} s",
+        f"{many / one:.2f} times: {many:.1f} s against {one:.1f} s (the floor: {floor_many / floor_one:.2f} times)",
         many / one <= 1.5,
     )
 

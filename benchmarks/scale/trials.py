@@ -17,14 +17,12 @@ TENANTS_A_NODE = 20
 BROKEN_NODES = 10
 
 
-def slow_probes(rig: Rig) -> tuple[Cost, Cost]:
-    """One node, and then all."""
+def slow_probes(rig: Rig, pod: Obj) -> tuple[Cost, Cost, Cost, Cost]:
+    """gpucert on one node and on all, and then the floor likewise."""
     for node in rig.nodes:
         rig.sandbox.change(node, kernel_seconds=PROBE_SECONDS / contenders.GPUS)
-    costs = contenders.gpucert(rig, "--node", rig.nodes[0]), contenders.gpucert(rig)
-    for node in rig.nodes:
-        rig.sandbox.change(node, kernel_seconds=0)
-    return costs
+    one, many = contenders.gpucert(rig, "--node", rig.nodes[0]), contenders.gpucert(rig)
+    return one, many, contenders.floor(rig, pod, rig.nodes[:1]), contenders.floor(rig, pod, rig.nodes)
 
 
 def crowded_and_broken(rig: Rig) -> tuple[Cost, list[float]]:
