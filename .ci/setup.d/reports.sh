@@ -1,20 +1,9 @@
 #!/usr/bin/env bash
-# The real programs that read what gpucert writes: a browser, Prometheus, a Pushgateway, actionlint, kubectl and Allure.
-# All but the browser and Java go into the virtual environment's bin folder, where the tests look first.
+# The real programs that read what gpucert writes: Prometheus, a Pushgateway, actionlint, kubectl and Allure.
+# They go into the virtual environment's bin folder, where the tests look first. debian.sh comes before this.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 tools="$PWD/.venv/tools"
-
-packages=()
-command -v chromium >/dev/null || packages+=(chromium fonts-dejavu-core)
-command -v java >/dev/null || packages+=(default-jre-headless)
-command -v npm >/dev/null || packages+=(npm)
-if ((${#packages[@]})) || [ ! -x .venv/bin/promtool ]; then
-    apt-get update -qq
-fi
-if ((${#packages[@]})); then
-    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}"
-fi
 
 # Unpacked rather than installed, which would start their services.
 if [ ! -x .venv/bin/promtool ]; then

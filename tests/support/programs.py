@@ -1,4 +1,4 @@
-"""The real programs that read what gpucert writes. `.ci/setup.d/reports.sh` installs them."""
+"""The real programs that read what gpucert writes. `.ci/run` installs them."""
 
 import os
 import shutil
@@ -12,7 +12,7 @@ PATH = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH",
 
 
 def program(name):
-    return shutil.which(name, path=PATH) or lacking(f"{name} is not installed; .ci/setup.d/reports.sh installs it")
+    return shutil.which(name, path=PATH) or lacking(f"{name} is not installed; .ci/run installs it")
 
 
 def call(name, *words, **options):

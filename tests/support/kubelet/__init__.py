@@ -50,7 +50,7 @@ def real_kubelet(folder):
     if sys.platform != "linux" or os.geteuid():
         lacking("the real kubelet needs root on Linux")
     if absent := [each for each in PROGRAMS if not shutil.which(each)]:
-        lacking(f"the real kubelet needs {', '.join(absent)}; .ci/setup.d/kubelet.sh installs them")
+        lacking(f"the real kubelet needs {', '.join(absent)}; .ci/setup.d/debian.sh installs them")
     if subprocess.run(["unshare", "--user", "--net", "true"]).returncode:
         lacking("the real kubelet needs user namespaces")
 
