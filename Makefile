@@ -14,7 +14,7 @@ demo: setup
 	$(BIN)/gpucert run --sandbox
 
 test: setup
-	$(BIN)/pytest -n 3 --dist loadfile -ra
+	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder -ra
 
 test-kubelet: setup
 	$(BIN)/pytest -m kubelet -ra
