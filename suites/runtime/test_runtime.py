@@ -8,7 +8,7 @@ from gpucert.outcomes import Finding
 from gpucert.run.plan import Plan
 from gpucert.text import count, excerpt
 
-suite = Suite("runtime", order=45, subject="pool")
+suite = Suite("runtime", order=45)
 
 NOT_INJECTED = Finding(
     "runtime",
