@@ -4,8 +4,8 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 home=.venv/pytriton
 if [ ! -e "$home/installed" ]; then
-    .venv/bin/python -m venv "$home"
-    "$home/bin/python" -m pip install --quiet nvidia-pytriton==0.7.0 onnxruntime
+    "${PYTHON:-python3}" -m venv "$home"
+    "$home/bin/python" -m pip install --quiet --no-compile nvidia-pytriton==0.7.0 onnxruntime
     version=$("$home/bin/python" -c 'import sysconfig; print(sysconfig.get_python_version())')
     server=$home/lib/python$version/site-packages/pytriton/tritonserver
     cp "$server/python_backend_stubs/$version/triton_python_backend_stub" "$server/backends/python/"

@@ -26,15 +26,10 @@ def test_life_cycle(tmp_path, kubernetes, version):
     assert "gpu-vfio" not in run.everything_written()
 
 
-def test_claims_that_are_tampered_with(tmp_path):
-    with sandbox(tmp_path, NODES[:1], ["claims-widened", "claims-capped"]) as cluster:
-        run = cluster.run("-m", "dra")
-    assert run.having("failed") == {"dra.claim", "dra.no_match", "dra.exclusive"}, run
-    assert [each["layer"] for each in run.causes()] == ["scheduler"]
-
-
-def test_scheduler_that_ignores_gpus(tmp_path):
-    with sandbox(tmp_path, [{"name": "gpu-1", "gpus": 1, "sharing": {"replicas": 2}}], ["gpus-ignored"]) as cluster:
-        run = cluster.run("-m", "sharing")
-    assert run.having("failed") == {"sharing.one_too_many"}, run
-    assert [each["layer"] for each in run.causes()] == ["scheduler"]
+def test_control_plane_that_tampers_with_claims_and_ignores_slots(tmp_path):
+    nodes = [NODES[0], {"name": "sliced", "gpus": 1, "sharing": {"replicas": 2}}]
+    with sandbox(tmp_path, nodes, ["claims-widened", "claims-capped", "gpus-ignored"]) as cluster:
+        run = cluster.run("-m", "dra or sharing")
+    assert run.having("failed", "intel") == {"dra.claim", "dra.no_match", "dra.exclusive"}, run
+    assert run.having("failed", "sliced") == {"sharing.one_too_many"}
+    assert [each["layer"] for each in run.causes()] == ["scheduler"] * 2

@@ -38,7 +38,7 @@ def creates_pod(request):
 @pytest.mark.parametrize(("number", "words"), [(signal.SIGINT, ["-n", "2"]), (signal.SIGTERM, [])], ids=["int", "term"])
 def test_signal_ends_in_a_clean_up_and_a_report(cluster, number, words):
     with cluster.changed("gpu-2", kernel_seconds=600):
-        running = cluster.start(*SMOKE, *words, quick=False, config=BRISK)
+        running = cluster.start(*SMOKE, *words, quick=False, config=BRISK, program=GPUCERT)
         eventually(lambda: "gpu-1  survey" in running.output and cluster.probes("Running"))
         (os.killpg if number == signal.SIGINT else os.kill)(running.process.pid, number)
         run = running.end()

@@ -9,7 +9,7 @@ import yaml
 
 from gpucert.sandbox.model import Machine
 from support import ROOT
-from support.cli import CORE, Running, gpucert
+from support.cli import CORE, GPUCERT, Running, gpucert
 from support.cluster import sandbox
 
 SMOKE = ("--profile", "smoke")
@@ -74,7 +74,7 @@ def test_allure_has_the_requirement_the_steps_and_the_evidence(run):
 
 
 def test_two_workers_give_the_same_results_and_history_ids(cluster, run):
-    shared = cluster.start("-m", CORE, "-n", "2").end()
+    shared = cluster.run("-m", CORE, "-n", "2", program=GPUCERT)
     assert essence(shared) == essence(run)
     ids = [{name: each["historyId"] for name, each in allure_results(one).items()} for one in (run, shared)]
     assert ids[0] == ids[1]

@@ -59,7 +59,9 @@ class Ended:
 
 
 class Running:
-    def __init__(self, folder, *words, config=None, env=None, program=GPUCERT, cwd=None, forked=False):
+    def __init__(self, folder, *words, config=None, env=None, program=None, cwd=None):
+        """With a `program`, such as GPUCERT, or an `env`, it is a new interpreter. Otherwise it is forked."""
+        forked = not (program or env)
         self.cwd = cwd or Path(tempfile.mkdtemp(dir=folder))
         if config is not None:
             (self.cwd / "gpucert.yaml").write_text(yaml.safe_dump(config))
@@ -78,7 +80,7 @@ class Running:
             else:
                 streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
                 self.process = subprocess.Popen(
-                    [*program, *words], cwd=self.cwd, env=env, start_new_session=True, **streams
+                    [*(program or GPUCERT), *words], cwd=self.cwd, env=env, start_new_session=True, **streams
                 )
 
     @property

@@ -40,8 +40,7 @@ class Cluster:
         )
 
     def run(self, *words, **options):
-        """`start`, and a run with a program or an environment of its own, get a new interpreter."""
-        return self.start(*words, forked=not options.keys() & {"program", "env"}, **options).end()
+        return self.start(*words, **options).end()
 
     def list(self, kind, namespace=None, **query):
         return list(self.api.items(kind.path(namespace), **query))

@@ -4,9 +4,7 @@ import multiprocessing
 import os
 import sys
 
-# Not the plugin or the fixtures, which pytest must import itself.
-PRELOADED = ("cli", "checks", "target", "probes.shard", "run.setup", "workloads.card", "jobs.history", "gate.baseline")
-PRELOADED += ("report.folder", "report.live", "report.allure", "report.dry_run")
+PRELOADED = ("cli", "plugin", "workloads.card", "report.allure")
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["xdist.plugin", "allure_pytest.plugin", *(f"gpucert.{each}" for each in PRELOADED)])
@@ -27,13 +25,20 @@ def _main(words, cwd, env, log):
 
 
 class Forked(_CONTEXT.Process):
-    """Stands in for a Popen that is only waited for."""
+    """Stands in for a Popen."""
 
     def __init__(self, words, cwd, env, log):
         super().__init__(target=_main, args=(words, cwd, env, log))
         self.start()
 
-    def wait(self, timeout):
+    def poll(self):
+        return self.exitcode
+
+    def send_signal(self, number):
+        if self.is_alive():
+            os.kill(self.pid, number)
+
+    def wait(self, timeout=None):
         self.join(timeout)
         assert self.exitcode is not None, f"gpucert did not end within {timeout} s"
         return self.exitcode
