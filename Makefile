@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test test-kubelet bench lint types
+.PHONY: setup demo test test-all test-kubelet bench lint types
 
 setup: .venv/installed
 
@@ -14,6 +14,9 @@ demo: setup
 	$(BIN)/gpucert run --sandbox
 
 test: setup
+	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder -ra -m 'not thorough'
+
+test-all: setup
 	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder -ra
 
 test-kubelet: setup
