@@ -48,8 +48,8 @@ def test_driver_publishes_healthy_devices(ready_node: GpuNode, plan: Plan) -> No
         raise stack.root_cause(ready_node) or ClusterFault("the DRA driver is not Ready")
     assert ready_node.intel or not ready_node.intel_expected, f"no ResourceSlice of {INTEL} has a device"
     assert all(each.pool_complete for each in ready_node.devices), "some of the pool's ResourceSlices are missing"
-    if sick := [f"{each.name} is {some(each.ailments)}" for each in ready_node.devices if each.ailments]:
-        raise ClusterFault(some(sick), findings.UNHEALTHY)
+    if fault := stack.sick_devices(ready_node):
+        raise fault
 
 
 @suite.check("intel_device", NOT_INJECTED, subject="node", applies=_has_intel)

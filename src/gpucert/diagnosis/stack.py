@@ -102,16 +102,16 @@ def why_nothing_is_offered(node: GpuNode) -> ClusterFault:
     has_plugin = node.runs(*PLUGINS) or node.plugin
     if not has_plugin and (shunning := [why for role, why in node.shunned_by if role in PLUGINS]):
         return ClusterFault(f"no device plugin is sent to the node: {some(shunning)}", findings.LOST_LABELS)
-    return _sick_devices(node) or ClusterFault(counts or "it has no GPU resource", findings.NOT_ADVERTISED)
+    return sick_devices(node) or ClusterFault(counts or "it has no GPU resource", findings.NOT_ADVERTISED)
 
 
 def why_no_intel_gpu_is_offered(node: GpuNode) -> ClusterFault:
     if driver := next((each for each in node.operands if each.role == "dra-intel" and not each.ready), None):
         return _fault(driver, rules.match(f"{driver.state} {driver.said}") or NO_PLUGIN)
-    return _sick_devices(node) or ClusterFault("no ResourceSlice has an Intel GPU", findings.NOT_ADVERTISED)
+    return sick_devices(node) or ClusterFault("no ResourceSlice has an Intel GPU", findings.NOT_ADVERTISED)
 
 
-def _sick_devices(node: GpuNode) -> ClusterFault | None:
+def sick_devices(node: GpuNode) -> ClusterFault | None:
     sick = [f"{each.name} is {some(each.ailments)}" for each in node.devices if each.ailments]
     return ClusterFault(some(sick), findings.UNHEALTHY) if sick else None
 
