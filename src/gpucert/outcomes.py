@@ -6,6 +6,8 @@ from typing import ClassVar, Literal, get_args
 Outcome = Literal["failed", "error", "blocked", "untested", "passed", "not_applicable"]
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 """Worst first."""
+FINE: tuple[Outcome, ...] = ("passed", "not_applicable")
+"""Those that leave nothing open."""
 
 Layer = Literal[
     "hardware",

@@ -50,13 +50,8 @@ def test_burn_in_has_no_wrong_product(wrong_elements: int) -> None:
 def test_gpu_is_healthy_after_the_burn_in(readings: Readings) -> None:
     """The `driver` health checks must still hold after the burn-in, and the hardware must not slow a GPU during it."""
     gpu, loaded = readings.after, readings.loaded
-    for broken, finding in (
-        (gpu.failed_reads or gpu.recovery_action not in (None, "None"), health.UNRESPONSIVE),
-        (gpu.uncorrected_ecc_errors, health.ECC_ERRORS),
-        (gpu.remap_pending or gpu.remap_failed, health.BAD_ROWS),
-        (gpu.unlicensed, health.UNLICENSED),
-    ):
-        if broken:
+    for finding in health.ailments(gpu).values():
+        if finding != health.SLOWED:
             raise ClusterFault(f"{finding.summary} after the burn-in", finding)
     assert not gpu.slowdowns, f"{', '.join(gpu.slowdowns)} active at {gpu.temperature_c} C after the burn-in"
     during = f"{', '.join(loaded.slowdowns)} active at {loaded.temperature_c} C under load"

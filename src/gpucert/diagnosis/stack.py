@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from gpucert.diagnosis import findings, rules
 from gpucert.inventory.node import GpuNode
-from gpucert.inventory.operands import Operand, Role
+from gpucert.inventory.operands import DaemonSet, Operand, Role
 from gpucert.outcomes import LAYERS, ClusterFault, Finding
 from gpucert.text import excerpt, some
 
@@ -54,10 +54,13 @@ MONITORS: tuple[Role, ...] = ("dcgm", "exporter")
 
 def unready(node: GpuNode) -> list[str]:
     """Each operand that is not Ready, or is not there at all."""
-    present = {(each.namespace, each.daemon_set) for each in node.operands}
-    absent = [each for each in node.daemon_sets if (each.namespace, each.name) not in present]
     ailing = [each for each in node.operands if not each.ready and (each.daemon_set or each.failing)]
-    return [*map(str, ailing), *(f"{each.namespace}/{each.name} has no pod here" for each in absent)]
+    return [*map(str, ailing), *(f"{each.namespace}/{each.name} has no pod here" for each in _absent(node))]
+
+
+def _absent(node: GpuNode) -> list[DaemonSet]:
+    present = {(each.namespace, each.daemon_set) for each in node.operands}
+    return [each for each in node.daemon_sets if (each.namespace, each.name) not in present]
 
 
 def unfinished(node: GpuNode) -> list[str]:
@@ -134,11 +137,9 @@ def _suspects(node: GpuNode, left_out: set[Role]) -> Iterator[ClusterFault]:
             yield ClusterFault(some(labels), UNFINISHED)
         for each in (each for each in group if each.daemon_set):
             yield _fault(each, STALLED)
-    present = {(each.namespace, each.daemon_set) for each in node.operands}
-    for wanted in (each for each in node.daemon_sets if each.role not in left_out):
-        if (wanted.namespace, wanted.name) not in present:
-            finding = NO_METRICS if wanted.role in MONITORS else NOT_CREATED
-            yield ClusterFault(f"{wanted.namespace}/{wanted.name} has no pod on the node", finding)
+    for wanted in (each for each in _absent(node) if each.role not in left_out):
+        finding = NO_METRICS if wanted.role in MONITORS else NOT_CREATED
+        yield ClusterFault(f"{wanted.namespace}/{wanted.name} has no pod on the node", finding)
 
 
 def _waits_for_the_driver(operand: Operand) -> bool:

@@ -16,12 +16,12 @@ from gpucert import files
 from gpucert.errors import BadUsage
 from gpucert.gate.series import grouped, settled
 from gpucert.jobs import runs
+from gpucert.outcomes import FINE
 from gpucert.results import CheckResult, NodeResult, RunResult, cluster_name
 
 FILE = "history.json"
 TREND_POINTS = 60
 _FORGET_AFTER_SECONDS = 366 * 86400
-_FINE = ("passed", "not_applicable")
 
 Trend = list[tuple[int, float]]
 """The median figure of each run, with its Unix time."""
@@ -139,7 +139,7 @@ def load(report_dir: Path) -> History:
 
 
 def has_passed(check: CheckResult, uuid: str) -> bool:
-    return check.outcome in _FINE or (uuid in check.gpus and check.gpus[uuid].outcome in _FINE)
+    return check.outcome in FINE or (uuid in check.gpus and check.gpus[uuid].outcome in FINE)
 
 
 def _scope(run: RunResult) -> str:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from gpucert.errors import BadUsage
+from gpucert.outcomes import FINE
 from gpucert.results import CheckResult, RunResult
 
 _SEES_EVERY_GPU = "cuda.vectoradd"
@@ -19,7 +20,7 @@ class Rerun:
 
 def of(run: RunResult, *, has_baseline: bool) -> Rerun:
     """A check of the whole cluster brings along the checks whose findings it judges."""
-    open_ = [each for each in run.checks if each.outcome not in ("passed", "not_applicable")]
+    open_ = [each for each in run.checks if each.outcome not in FINE]
     if not open_:
         raise BadUsage(f"run {run.run_id} has no check that failed or was untested, so there is nothing to repeat")
     measuring = {each.metric.partition(".")[0] for each in run.measurements}
@@ -30,7 +31,7 @@ def of(run: RunResult, *, has_baseline: bool) -> Rerun:
 
     def wanted(check: CheckResult) -> bool:
         needed = (gated and check.suite in measuring) or (surveyed and check.id == _SEES_EVERY_GPU)
-        return check.suite != "gate" and (needed or check.outcome not in ("passed", "not_applicable"))
+        return check.suite != "gate" and (needed or check.outcome not in FINE)
 
     subjects = defaultdict(list)
     for check in filter(wanted, run.checks):

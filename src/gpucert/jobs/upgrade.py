@@ -12,11 +12,11 @@ from gpucert.errors import BadUsage
 from gpucert.gate import judgement, noise
 from gpucert.gate.judgement import Reference
 from gpucert.gate.series import Series, comparable, grouped, identities, settled
+from gpucert.outcomes import FINE
 from gpucert.results import Change, CheckResult, Comparison, Measurement, NodeResult, RunResult
 from gpucert.text import count, some
 
 _FACTS = ("driver", "kernel", "kubelet", "runtime", "operator")
-_FINE = ("passed", "not_applicable")
 _LUCKY = 2
 """Standard deviations above the identical GPUs of the same run."""
 
@@ -214,7 +214,7 @@ def _unchecked(before: RunResult, after: RunResult, same: bool) -> Iterator[str]
     groups = defaultdict(list)
     for name, check in now.items():
         answered = name in was and was[name].outcome in ("passed", "failed")
-        gap = check.outcome not in (*_FINE, "failed") and (answered or (same and name not in was))
+        gap = check.outcome not in (*FINE, "failed") and (answered or (same and name not in was))
         if not check.waived and (gap or (answered and check.outcome == "not_applicable")):
             groups[check.id, check.outcome].append(name[1] or "the cluster")
     for (check_id, outcome), nodes in groups.items():

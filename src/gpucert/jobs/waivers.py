@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from datetime import UTC, date, datetime
 
 from gpucert.config.jobs import JobSettings, Waiver
+from gpucert.outcomes import FINE
 from gpucert.results import CheckResult, Suspicion, WaiverUse
 
 
@@ -23,7 +24,7 @@ class Waivers:
 
     def apply(self, check: CheckResult, suspicions: list[Suspicion]) -> list[Suspicion]:
         """Mark the check if it is waived on every node concerned, and return the suspicions that still count."""
-        if not self._valid or check.outcome in ("passed", "not_applicable"):
+        if not self._valid or check.outcome in FINE:
             return suspicions
         nodes: list[str | None] = [*check.blamed] or [check.node]
         used = {node: waiver for node in nodes if (waiver := self._covering(check.id, node))}
@@ -43,5 +44,5 @@ class Waivers:
 
 def excused_nodes(checks: Iterable[CheckResult]) -> set[str | None]:
     """Where waivers account for everything that did not pass, and so for the GPUs that were not tested."""
-    open_ = [each for each in checks if each.outcome not in ("passed", "not_applicable")]
+    open_ = [each for each in checks if each.outcome not in FINE]
     return {each.node for each in open_ if each.waived} - {each.node for each in open_ if not each.waived}

@@ -32,6 +32,7 @@ LOG_BYTES = 4 * 2**20
 WATCHED_TICK = 1.0
 """A watch tells of each change to a pod, so hundreds of waiting threads need wake only to notice an interrupt."""
 _NO_ROOM = re.compile(r"Insufficient (cpu|memory|ephemeral-storage)|Too many pods")
+_NOT_IN_TIME = Finding("unknown", "What a probe waits for does not come", findings.DESCRIBE)
 
 
 class Bench:
@@ -105,6 +106,15 @@ class Bench:
             if not all(each.current for each in self._board.watches):
                 raise CouldNotAsk(f"the API server was out of reach: {error}") from None
             raise explain(str(error), otherwise, self._image_key) from None
+
+    def give_time(self, awaited: str, look: Callable[[], T | None], timeout: float) -> T | None:
+        """A wait that gives None if the time runs out, and so leaves it to the check to say what is wrong."""
+        try:
+            return self.wait(awaited, look, timeout, _NOT_IN_TIME)
+        except ClusterFault as fault:
+            if fault.finding != _NOT_IN_TIME:
+                raise
+            return None
 
     def until(self, pod: Pod, goal: Stage, run_seconds: float | None = None) -> None:
         """Follow a pod to a stage, with each stage's own time limit. A state that cannot recover ends this at once."""

@@ -84,6 +84,12 @@ def pod(plan: Plan, node: GpuNode, what: str, template: Obj, resource: Resource,
     return result
 
 
+def whole_cards(pod: Obj) -> Obj:
+    """With no figure for its memory, HAMi sets whole cards aside for a pod."""
+    uncapped = {_HAMI_MEMORY: None}
+    return dict(merged(pod, container_patch(resources={"limits": uncapped, "requests": uncapped})))
+
+
 def hold_seconds(plan: Plan) -> int:
     """Longer than any wait for a running pod, so that the wait, with its better message, ends first."""
     limits = plan.config.timeouts

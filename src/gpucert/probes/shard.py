@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
-from gpucert.diagnosis import findings, stack
+from gpucert.diagnosis import stack
 from gpucert.inventory.node import GpuNode
 from gpucert.kube.client import Api, ApiError
 from gpucert.kube.throttle import Throttle
@@ -140,11 +140,7 @@ class Shard:
                 bench.close(run.problem)
 
     def _require_way(self, probe: Probe, node: GpuNode) -> None:
-        if probe.wants and (problem := self._plan.obstacle(node, probe.wants(node))):
-            raise problem
-        if not node.ready:
-            raise Blocked(ClusterFault(node.condition, findings.NODE_DOWN))
-        if problem := self._plan.withdrawn(node):
+        if problem := self._plan.obstacle(node, probe.wants(node)) if probe.wants else self._plan.out_of_reach(node):
             raise problem
         if self._plan.workspace.unusable:
             raise Untested(self._plan.workspace.unusable)

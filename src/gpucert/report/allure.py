@@ -11,7 +11,7 @@ from allure_commons import model2
 from allure_commons.logger import AllureFileLogger
 
 from gpucert.inventory.discovery import Cluster
-from gpucert.outcomes import LAYERS
+from gpucert.outcomes import FINE, LAYERS
 from gpucert.probes.trail import Attachment, Trail
 from gpucert.results import CheckResult, RunResult, manual
 from gpucert.text import printable
@@ -60,7 +60,7 @@ class Writer(AllureFileLogger):
         }
         test.labels = [each for each in test.labels if each.name not in labels]
         test.labels += [model2.Label(name, value) for name, value in labels.items()]
-        if len(cluster.nodes) > LARGE_FLEET and check.outcome in ("passed", "not_applicable") and not check.warnings:
+        if len(cluster.nodes) > LARGE_FLEET and check.outcome in FINE and not check.warnings:
             return
         test.steps[:0] = map(self._probe_step, trails)
         for gpu, each in check.gpus.items():

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from gpucert.probes.probe import Probe
 from gpucert.report.terminal import Screen
-from gpucert.report.verdict import SIMULATED
+from gpucert.report.verdict import CODES, SIMULATED
 from gpucert.run import permissions
 from gpucert.run.plan import Plan
 from gpucert.text import count, some
@@ -58,4 +58,4 @@ def show(screen: Screen, plan: Plan, work: Mapping[str, list[Probe]], checks: in
     elif work and all(plan.obstacle(cluster.nodes[name]) for name in work):
         blocking = blocking or "no node can be probed"
     screen.line((f"The plan cannot run in full: {blocking}", "bold yellow") if blocking else "The plan can run.")
-    return 5 if blocking else 0
+    return CODES["incomplete"] if blocking else 0

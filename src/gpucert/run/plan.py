@@ -98,12 +98,15 @@ class Plan:
             return Unavailable("the node is cordoned; --include-cordoned tests it")
         return None
 
+    def out_of_reach(self, node: GpuNode) -> Problem | None:
+        """Why no probe can go to a node, even one that needs no GPU."""
+        down = None if node.ready else Blocked(ClusterFault(node.condition, findings.NODE_DOWN))
+        return self.withdrawn(node) or down
+
     def obstacle(self, node: GpuNode, wanted: list[Resource] | None = None) -> Problem | None:
         """Why a probe that wants one of these resources, or else any GPU at all, cannot go to a node now."""
-        if problem := self.withdrawn(node):
+        if problem := self.out_of_reach(node):
             return problem
-        if not node.ready:
-            return Blocked(ClusterFault(node.condition, findings.NODE_DOWN))
         if wanted is None:
             wanted = node.advertised if node.nvidia else [node.intel] if node.intel else []
         if not any(each.allocatable for each in wanted):
