@@ -1,8 +1,10 @@
 """DRA on each release of its API, and control planes that allocate wrongly."""
 
 import pytest
+import yaml
 
 from gpucert.kube.objects import Kind
+from support.cli import gpucert
 from support.cluster import sandbox
 
 NODES = [
@@ -16,13 +18,17 @@ LIFE_CYCLE = {"dra.slices", "dra.claim", "dra.identity", "dra.no_match", "dra.ex
 def test_life_cycle(tmp_path, kubernetes, version):
     with sandbox(tmp_path, NODES, kubernetes=kubernetes) as cluster:
         assert cluster.api.get("/version")["gitVersion"].startswith(f"v{kubernetes}.")
-        run = cluster.run("-m", "dra")
+        written = gpucert(tmp_path, "init", "--kubeconfig", cluster.kubeconfig)
+        expect = yaml.safe_load((written.cwd / "gpucert.yaml").read_text())["expect"]
+        run = cluster.run("-k", "dra. or inventory.expect", config={"expect": expect})
+        assert "intel: 2 GPUs, 2 of 2 gpu.intel.com free" in cluster.run("--dry-run").output
         for kind in ("resourceclaims", "resourceclaimtemplates"):
             assert cluster.list(Kind(f"resource.k8s.io/{version}", kind)) == []
     assert run.code == 0, run
     assert run.having("passed", "nvidia") == LIFE_CYCLE | {"dra.nvidia_device"}
     assert run.having("passed", "intel") == LIFE_CYCLE | {"dra.intel_device", "dra.no_claim"}
     assert run.coverage == (4, 4)
+    assert (expect["gpus"], run.check("inventory.expect")["outcome"]) == (4, "passed")
     assert "gpu-vfio" not in run.everything_written()
 
 

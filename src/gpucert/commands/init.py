@@ -2,11 +2,12 @@
 
 import argparse
 
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from gpucert import config, target, templates
 from gpucert.errors import BadUsage, GpucertError
 from gpucert.inventory.discovery import Cluster, Selection, discover
+from gpucert.inventory.node import GpuNode
 from gpucert.kube.access import Access
 from gpucert.text import count
 
@@ -18,25 +19,30 @@ def main(arguments: argparse.Namespace) -> int:
     with target.connected(Access.find(arguments.kubeconfig, arguments.context), config.Timeouts().api) as api:
         cluster = discover(api, Selection())
     if not cluster.nodes:
-        raise GpucertError(f"{cluster.server} has no NVIDIA GPU node, so there is nothing to expect")
+        raise GpucertError(f"{cluster.server} has no GPU node, so there is nothing to expect")
     try:
         with path.open("x", encoding="utf-8") as file:
             file.write(_expectations(cluster) + templates.ROOT.joinpath("gpucert.yaml").read_text(encoding="utf-8"))
     except OSError as error:
         raise GpucertError(f"cannot write {path}: {error.strerror}") from None
-    gpus = count(sum(node.cards for node in cluster.nodes.values()), "simulated GPU" if cluster.simulated else "GPU")
+    gpus = count(sum(node.gpus for node in cluster.nodes.values()), "simulated GPU" if cluster.simulated else "GPU")
     print(f"Wrote {path}, which expects {gpus} on {count(len(cluster.nodes), 'node')}.")
     return 0
 
 
+def _count_is_sure(node: GpuNode) -> bool:
+    counted = node.advertised and (node.labelled_count or not node.has_mig) and not node.single_mig
+    return bool((counted or not node.nvidia) and (node.intel or not node.intel_expected))
+
+
 def _expectations(cluster: Cluster) -> str:
-    nodes = cluster.nodes.values()
+    nodes, nvidia = cluster.nodes.values(), [node for node in cluster.nodes.values() if node.nvidia]
     try:
-        driver = f'driver: ">={min(Version(node.labelled_driver or "") for node in nodes).major}"'
-    except InvalidVersion:
+        driver = f'driver: ">={min(Version(node.labelled_driver or "") for node in nvidia).major}"'
+    except ValueError:
         driver = '# driver: ">=570" # not every node has a label with its version'
-    gpus = f"gpus: {sum(node.cards for node in nodes)} # physical cards"
-    if not all(node.advertised and (node.labelled_count or not node.has_mig) and not node.single_mig for node in nodes):
+    gpus = f"gpus: {sum(node.gpus for node in nodes)} # physical cards"
+    if not all(map(_count_is_sure, nodes)):
         gpus = f"# {gpus}; an estimate, so compare it with a run's count first"
     lines = [
         f"# Written by `gpucert init`{', from simulated GPUs' if cluster.simulated else ''}. Every key is optional.",

@@ -189,7 +189,7 @@ class GpuNode:
 
     @property
     def cards(self) -> int:
-        """Physical GPUs. Under MIG the API gives a lower bound, which probes raise by seeing the parents."""
+        """Physical NVIDIA GPUs. Under MIG the API gives a lower bound, which probes raise by seeing the parents."""
         live = [each for each in self.resources if not self.is_leftover(each)]
         if not self.nvidia:
             return 0
@@ -204,6 +204,11 @@ class GpuNode:
         if any(each.is_mig for each in live):
             return max(self.labelled_count or 0, whole_cards + 1)
         return whole_cards or self.labelled_count or 1
+
+    @property
+    def gpus(self) -> int:
+        """Of both vendors, as `expect.gpus` counts them."""
+        return self.cards + self.intel_gpus
 
     @property
     def pool(self) -> tuple[object, ...]:

@@ -89,7 +89,7 @@ class _Run:
                 workers=self._workers(looking),
             )
             self._job.require_fit(simulated=plan.cluster.simulated)
-            gpus = count(sum(node.cards + node.intel_gpus for node in cluster.nodes.values()), "GPU")
+            gpus = count(sum(node.gpus for node in cluster.nodes.values()), "GPU")
             simulated = " (simulated)" if plan.cluster.simulated else ""
             say(f"{access.context or cluster.server}: {gpus}{simulated} on {count(len(cluster.nodes), 'node')}")
             if not run_folder:

@@ -25,18 +25,19 @@ def show(screen: Screen, plan: Plan, work: Mapping[str, list[Probe]], checks: in
     for name, node in cluster.nodes.items():
         wanted = [(each, each.demand(node, config)) for each in work.get(name, []) if each.demand]
         if obstacle := plan.obstacle(node):
-            lines.append(f"  {name}: {count(node.cards, 'GPU')}, not probed: {obstacle}")
+            lines.append(f"  {name}: {count(node.gpus, 'GPU')}, not probed: {obstacle}")
             continue
         fitting = [(probe, demand) for probe, demand in wanted if not demand.exceeds(config.limits)]
         pods += sum(demand.pods for _, demand in fitting)
         gpu_seconds += sum(demand.gpus * demand.seconds for _, demand in fitting)
         images.update({config.image(probe.image): None for probe, _ in fitting})
-        free = ", ".join(f"{node.free(each)} of {each.allocatable} {each.name} free" for each in node.advertised)
+        offered = [each for each in node.every_resource if each.allocatable]
+        free = ", ".join(f"{node.free(each)} of {each.allocatable} {each.name} free" for each in offered)
         probes = [
             f"{probe.name} ({'left out by limits' if demand.exceeds(config.limits) else count(demand.pods, 'pod')})"
             for probe, demand in wanted
         ]
-        lines.append(f"  {name}: {count(node.cards, 'GPU')}, {free}: {some(probes, 20) or 'no probe'}")
+        lines.append(f"  {name}: {count(node.gpus, 'GPU')}, {free}: {some(probes, 20) or 'no probe'}")
 
     screen.line((f"Nodes: {len(lines)}", "bold"))
     for line in lines[:NODE_LINES] + ([f"  and {len(lines) - NODE_LINES} more"] if len(lines) > NODE_LINES else []):
