@@ -4,11 +4,12 @@ from dataclasses import dataclass, field, replace
 
 from gpucert import labels
 from gpucert.inventory import dra
+from gpucert.inventory.claims import Claims
 from gpucert.inventory.device_plugin import plugin_pod
 from gpucert.inventory.node import GpuNode, PluginPod, Tenant, is_gpu
 from gpucert.inventory.operands import Operand, parse_operand
 from gpucert.kube.client import Api
-from gpucert.kube.objects import PODS, Kind, Obj, dig, full_name, labels_of, requested
+from gpucert.kube.objects import PODS, Obj, dig, full_name, labels_of, requested
 
 LIVE = "status.phase!=Succeeded,status.phase!=Failed"
 
@@ -36,7 +37,9 @@ class Occupancy:
         return replace(node, tenants=tuple(self.tenants), lowest_priority=self.lowest_priority)
 
 
-def occupancy(api: Api, node: GpuNode, run_id: str, dra_version: str | None, since: str | None) -> Occupancy:
+def occupancy(
+    api: Api, node: GpuNode, run_id: str, dra_version: str | None, since: str | None, claims: Claims | None = None
+) -> Occupancy:
     """Who is on a node now, apart from this run.
 
     With `since`, the version of a recent pod, the API server may answer from its index of pods by node. Without it,
@@ -48,6 +51,6 @@ def occupancy(api: Api, node: GpuNode, run_id: str, dra_version: str | None, sin
         if labels_of(pod).get(labels.RUN) != run_id:
             result.add(pod)
     if node.devices and dra_version:
-        claims = api.items(Kind(dra_version, "resourceclaims").path())
-        result.tenants += dra.tenants(claims, node.devices, run_id).get(node.name, [])
+        holding = (claims or Claims(api, dra_version)).holding(node.devices)
+        result.tenants += dra.tenants(holding, node.devices, run_id).get(node.name, [])
     return result

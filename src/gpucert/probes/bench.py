@@ -226,8 +226,8 @@ class Bench:
         node = replace(
             self.node, cordoned=live.cordoned, taints=live.taints, disk_pressure=live.disk_pressure, resources=resources
         )
-        run_id, dra_version = self.plan.workspace.run_id, self.plan.cluster.dra_version
-        return occupancy(self.api, node, run_id, dra_version, self._board.pods_version).applied_to(node)
+        run_id, dra_version, board = self.plan.workspace.run_id, self.plan.cluster.dra_version, self._board
+        return occupancy(self.api, node, run_id, dra_version, board.pods_version, board.claims).applied_to(node)
 
     def _state(self) -> str:
         return excerpt("; ".join(dict.fromkeys(str(pod) for pod in self.pods if not pod.gone)) or "no pod", 800)

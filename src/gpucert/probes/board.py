@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from gpucert import labels
+from gpucert.inventory.claims import Claims
 from gpucert.inventory.node import GpuNode, parse_node
 from gpucert.kube.client import Api
 from gpucert.kube.objects import EVENTS, NODES, PODS, Obj, dig, name_of
@@ -35,6 +36,7 @@ class Board:
         self.views = {name: NodeView(plan.cluster.nodes[name]) for name in nodes}
         self.pods_version: str | None = None
         """That of the latest change to one of the run's pods."""
+        self.claims = Claims(api, plan.cluster.dra_version) if plan.cluster.dra_version else None
         self._by_number = {str(plan.numbers[name]): view for name, view in self.views.items()}
         self._name = re.compile(re.escape(plan.workspace.name("n")) + r"(\d+)-")
         space, only = plan.workspace, f"metadata.name={next(iter(self.views))}" if len(self.views) == 1 else None

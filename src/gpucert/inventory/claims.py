@@ -1,0 +1,43 @@
+"""The cluster's ResourceClaims, for many nodes' probes at once."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterable
+
+from gpucert.inventory import dra
+from gpucert.kube.client import Api, ApiError
+from gpucert.kube.objects import Kind, Obj
+from gpucert.parsers.slices import Device
+
+
+class Claims:
+    """Claims cannot be selected by node, so those who ask while one list is being read share the next."""
+
+    def __init__(self, api: Api, version: str) -> None:
+        self._api, self._path = api, Kind(version, "resourceclaims").path()
+        self._lock = threading.Lock()
+        self._begun = self._ended = 0
+        self._by_device: dict[str, list[Obj]] | ApiError = {}
+
+    def holding(self, devices: Iterable[Device]) -> list[Obj]:
+        """From a list that was begun after this call was."""
+        due = self._begun + 1
+        with self._lock:
+            if self._ended < due:
+                self._begun += 1
+                self._by_device, self._ended = self._listed(), self._begun
+            found = self._by_device
+        if isinstance(found, ApiError):
+            raise found
+        return list({id(claim): claim for each in devices for claim in found.get(each.id, ())}.values())
+
+    def _listed(self) -> dict[str, list[Obj]] | ApiError:
+        """An error is shared too, or in an outage the nodes would give up one after another."""
+        by_device = defaultdict(list)
+        try:
+            for claim in self._api.items(self._path):
+                for device in dra.allocated(claim):
+                    by_device[device].append(claim)
+        except ApiError as error:
+            return error
+        return by_device
