@@ -39,10 +39,12 @@ def shell_check(folder, name, script, spec=None, container=None, **keys):
 @pytest.fixture(scope="module")
 def healthy(cluster):
     """With two workers, and with a second file that has the example's name and one of its tests' names."""
+    (cluster.folder / "team_facts.py").write_text("CARDS = 2\n")
     (other := cluster.folder / "test_team.py").write_text(
         "from gpucert.checks import OWN, OWN_CHECK_FAILS\n"
+        "from team_facts import CARDS\n"
         "@OWN.check('named', OWN_CHECK_FAILS)\n"
-        "def test_full_pcie_width(node): assert node.cards == 2\n"
+        "def test_full_pcie_width(node): assert node.cards == CARDS\n"
         "def test_fleet(fleet): assert len(fleet.nodes) == 2\n"
     )
     return cluster.run(*BOTH, "--checks", other, "-n", "2", config=CONFIG)

@@ -2,6 +2,7 @@
 
 import inspect
 import runpy
+import sys
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -26,12 +27,19 @@ def find(paths: Iterable[Path]) -> list[Path]:
 def load(files: Iterable[Path]) -> None:
     """Declare their probes, and meet a mistake in them or in their manifests before the cluster is touched."""
     for file in files:
+        admit_neighbours(file)
         if not (tests := dict(_tests(_executed(file)))):
             raise BadUsage(f"{file}: there is no function whose name starts with 'test'")
         for name in (name for name, test in tests.items() if inspect.iscoroutinefunction(test)):
             raise BadUsage(f"{file}: {name} is async, and nothing would await it")
         for name, need in ((name, need) for name, each in PROBES.items() for need in each.needs if need not in PROBES):
             raise BadUsage(f"{file}: the probe '{name}' takes '{need}', which is no probe; {suggest(need, PROBES)}")
+
+
+def admit_neighbours(file: Path) -> None:
+    """Let it import the modules beside it. They come last, so that none can take the place of an installed one."""
+    if str(file.parent) not in sys.path:
+        sys.path.append(str(file.parent))
 
 
 def _executed(file: Path) -> dict[str, object]:

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from gpucert.checks import OWN, OWN_CHECK_FAILS, Subject
+from gpucert.plugin.own_files import admit_neighbours
 
 
 class OwnTests:
@@ -16,6 +17,7 @@ class OwnTests:
     def pytest_configure(self, config: pytest.Config) -> None:
         config.args = [*config.args, *map(str, self._files)]
         for file in self._files:
+            admit_neighbours(file)
             config.addinivalue_line("python_files", file.name)  # so that a bare assert shows its values
             for name in set(re.findall(rb"\bmark\.(\w+)", file.read_bytes())):  # a run reads no pytest.ini
                 config.addinivalue_line("markers", f"{name.decode()}: used in {file.name}")
