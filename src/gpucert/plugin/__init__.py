@@ -45,11 +45,10 @@ def pytest_cmdline_main(config: pytest.Config) -> int | None:
     if not config.stash[_ACTIVE]:
         return None
     if handed := getattr(config, "workerinput", None):
-        plan, job = pickle.loads(handed["gpucert"])
+        plan, job, shard = pickle.loads(handed["gpucert"])
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: plan.stop.interrupt())
-        config.option.loadgroup = True
-        config.pluginmanager.register(Collection(plan, job, worker=True))
+        config.pluginmanager.register(Collection(plan, job, worker=True, shard=shard))
         config.pluginmanager.register(Judge(plan, job))
         return None
     return controller.conduct(config, lambda: int(config.hook.pytest_cmdline_main(config=config)))

@@ -1,5 +1,6 @@
 """Which items there are: one for each check and subject, in the order in which a node gets to them."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -61,8 +62,9 @@ def work_of(items: Iterable[pytest.Item]) -> dict[str, list[Probe]]:
 
 
 class Collection:
-    def __init__(self, plan: Plan, job: Job, *, worker: bool) -> None:
-        self._plan, self._job, self._worker = plan, job, worker
+    def __init__(self, plan: Plan, job: Job, *, worker: bool, shard: int | None = None) -> None:
+        """With a `shard`, the other shards' nodes get no item."""
+        self._plan, self._job, self._worker, self._shard = plan, job, worker, shard
         self.gate: list[pytest.Item] = []
         """Kept apart from the session's items, since no selection applies to them."""
         self.suites: dict[str, pytest.MarkDecorator] = {}
@@ -79,7 +81,8 @@ class Collection:
     def _nodes(self, metafunc: pytest.Metafunc, check: Check) -> list[str]:
         if "node" not in metafunc.fixturenames:
             metafunc.fixturenames.insert(0, "node")
-        return list(subjects(self._plan, self._job, check)) if self._in_profile(metafunc.config, check) else []
+        names = subjects(self._plan, self._job, check) if self._in_profile(metafunc.config, check) else {}
+        return [name for name in names if self._shard in (None, self._plan.shard_of(name))]
 
     def _in_profile(self, config: pytest.Config, check: Check) -> bool:
         if self._job.rerun:
@@ -106,22 +109,25 @@ class Collection:
                 self.suites[suite] = getattr(pytest.mark, suite)
             item.add_marker(self.suites[suite])
             item.extra_keyword_matches.add(check.id)
-            if node := node_of(item):
-                item.add_marker(pytest.mark.xdist_group(f"shard-{self._plan.shard_of(node)}"))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
         def wanted(item: pytest.Item) -> bool:
             if not (check := check_of(item)):
-                return not item.get_closest_marker("gpucert_each")  # pytest's placeholder, where there is no entry
+                placeholder = item.get_closest_marker("gpucert_each")  # pytest's, where there is no entry
+                return not (placeholder or self._shard)  # a test that is no check goes with the first shard
             suite, plan = check.suite, self._plan
             if suite.judges_measurements or (suite.disruptive and not plan.disruptive):
                 return False
             in_profile = self._in_profile(config, check)
             return in_profile and (not self._worker if check.subject == "cluster" else node_of(item) is not None)
 
-        def place(item: pytest.Item) -> tuple[int, int]:
-            check, numbers = check_of(item), self._plan.numbers
-            return numbers.get(node_of(item) or "", len(numbers)), check.suite.order if check else 0
+        def staleness(item: pytest.Item) -> float:
+            return self._job.last_passed.get(node, 0) if (node := node_of(item)) else math.inf
 
-        items[:] = sorted(filter(wanted, items), key=place)
+        items[:] = sorted(filter(wanted, items), key=lambda item: (staleness(item), self.place(item)))
+
+    def place(self, item: pytest.Item) -> tuple[int, int]:
+        """In the reports. The nodes that passed longest ago are probed and judged first."""
+        check, numbers = check_of(item), self._plan.numbers
+        return numbers.get(node_of(item) or "", len(numbers)), check.suite.order if check else 0

@@ -19,7 +19,7 @@ from gpucert.errors import BadUsage, GpucertError
 from gpucert.inventory.discovery import Selection, discover
 from gpucert.jobs import history, runs
 from gpucert.kube.throttle import Throttle
-from gpucert.plugin import conclusion
+from gpucert.plugin import conclusion, forks
 from gpucert.plugin.collection import Collection
 from gpucert.plugin.job import Job
 from gpucert.plugin.judge import Judge
@@ -67,6 +67,7 @@ class _Run:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
 
         with contextlib.ExitStack() as stack:
+            stack.enter_context(forks.for_workers(self._config, workers := self._workers(looking)))
             run_folder = None if looking else stack.enter_context(folder.reserved(options.report_dir, run_id))
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gpucert-")))
             access = stack.enter_context(target.opened(options, say))
@@ -86,7 +87,7 @@ class _Run:
                 stop=Stop(scratch, time.time() + config.limits.duration if config.limits.duration else None),
                 scratch=scratch,
                 folder=run_folder,
-                workers=self._workers(looking),
+                workers=workers,
             )
             self._job.require_fit(simulated=plan.cluster.simulated)
             gpus = count(sum(node.gpus for node in cluster.nodes.values()), "GPU")
@@ -136,8 +137,9 @@ class _Run:
         elif isinstance(options.numprocesses, str):
             options.numprocesses = self._config.hook.pytest_xdist_auto_num_workers(config=self._config)
         if options.numprocesses:
-            # A restarted worker would run its shard's probes a second time, beside the pods of the first.
-            options.dist, options.maxworkerrestart = "loadgroup", "0"
+            options.numprocesses = min(options.numprocesses, options.maxprocesses or options.numprocesses)
+            # Each worker collects only its shard. A restarted one would run its probes beside the pods of the first.
+            options.dist, options.maxworkerrestart = "each", "0"
         return int(options.numprocesses or 0)
 
     def _session(self, plan: Plan, run_pytest: Callable[[], int]) -> tuple[Tally, int]:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Generator
 from typing import Any
 
 import pytest
+from _pytest.runner import runtestprotocol
 from pydantic import BaseModel
 
 from gpucert.inventory.node import GpuNode
@@ -101,12 +102,16 @@ class Judge:
     def _shard(self, session: pytest.Session, node: str) -> Shard:
         number = self._plan.shard_of(node)
         if number not in self._shards:
-            stalest_first = sorted(
-                work_of(session.items).items(), key=lambda each: self._job.last_passed.get(each[0], 0)
-            )
-            work = {name: probes for name, probes in stalest_first if self._plan.shard_of(name) == number}
+            work = {k: probes for k, probes in work_of(session.items).items() if self._plan.shard_of(k) == number}
             self._shards[number] = Shard(self._plan, work, functools.partial(live.tell, self._plan.scratch))
         return self._shards[number]
+
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
+        """Where pytest shows no progress, only the report with the record is passed on: one message, not five."""
+        if not (item.config.option.live and check_of(item)):
+            return None
+        item.ihook.pytest_runtest_logreport(report=runtestprotocol(item, log=False, nextitem=nextitem)[-1])
+        return True
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:

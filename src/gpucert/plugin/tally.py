@@ -1,5 +1,6 @@
 """The controller's side of the pytest session: it gathers every item's record, and runs what no worker did."""
 
+import itertools
 import pickle
 from collections import defaultdict
 from collections.abc import Generator
@@ -27,6 +28,7 @@ class Tally:
         self._live: Live | None = None
         self._records: dict[str, Record] = {}
         self._sightings: dict[str | None, list[Sighting]] = defaultdict(list)
+        self._shards = itertools.count()
         self._failed: set[str] = set()
         self.items: list[pytest.Item] | None = None
         """The selected checks. None until collection has succeeded."""
@@ -77,14 +79,15 @@ class Tally:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput["gpucert"] = pickle.dumps((self._plan, self._job))
+        node.workerinput["gpucert"] = pickle.dumps((self._plan, self._job, next(self._shards)))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> bool:
         """xdist would leave collection to the workers, but only a controller that knows the items can miss one."""
+        self._session = session
         session.perform_collect()
         if not session.testsfailed:
-            self.items = [item for item in session.items if check_of(item)]
+            self.items = sorted(filter(check_of, session.items), key=self._collection.place)
             self.work = work_of(self.items)
         return True
 
@@ -112,6 +115,10 @@ class Tally:
     @pytest.hookimpl(specname="pytest_runtestloop", tryfirst=True)
     def pytest_runtestloop_of_a_dry_run(self, session: pytest.Session) -> bool | None:
         return True if session.config.option.dry_run else None
+
+    def pytest_runtest_logstart(self) -> None:
+        """For pytest's percentage. xdist has put in the number of one worker's items."""
+        self._session.testscollected = max(self._session.testscollected, len(self._session.items))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.failed:
