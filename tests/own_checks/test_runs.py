@@ -74,6 +74,16 @@ def test_pod_runs_with_what_keeps_a_probe_safe(healthy):
     assert pod["securityContext"]["runAsUser"] == 1001
 
 
+def test_worker_with_no_node_for_a_check_still_runs_its_other_checks(cluster, tmp_path):
+    check = shell_check(tmp_path, "first", "echo ok", {"nodeSelector": {"kubernetes.io/hostname": "gpu"}})
+    run = cluster.run("-m", "own or cuda", "-n", "2", config={"checks": [check], **NO_DISK_PROBE})
+    assert run.code == 0, run
+    assert [run.having("passed", node) for node in ("gpu", "sliced")] == [
+        {"own.first", "cuda.vectoradd"},
+        {"cuda.vectoradd"},
+    ]
+
+
 def test_examples_fail_under_faults_and_name_the_gpu(cluster):
     faults = {"states": {1: {"under_load": "wrong", "pcie_width": 8}}}
     (plain := cluster.folder / "plain file.py").write_text(

@@ -96,6 +96,15 @@ def test_one_bad_gpu_of_eight_is_named_alike_by_pytest_and_by_workers(cluster):
     assert len(list(ElementTree.parse(direct.folder / "junit.xml").iter("failure"))) == 1
 
 
+def test_pytest_with_workers_runs_an_item_named_by_its_id_and_another_test_once(cluster, tmp_path):
+    (other := tmp_path / "test_other.py").write_text("def test_once(): open(__file__ + '.ran', 'x').close()\n")
+    item = f"{ROOT}/suites/cuda/test_cuda.py::test_vectoradd_passes[gpu-2]"
+    words = (item, other, "--kubeconfig", cluster.kubeconfig, "-n", "2", "-p", "no:cacheprovider")
+    run = gpucert(cluster.folder, *words, program=(sys.executable, "-m", "pytest"), config={"namespace": "default"})
+    assert (run.code, run.having("passed", "gpu-2"), len(run.result["checks"])) == (0, {"cuda.vectoradd"}, 1), run
+    assert "2 passed" in run.output
+
+
 def test_what_the_user_deselects_leaves_the_run_complete(cluster):
     one_node = cluster.run("-m", "cuda", "--nodes", "kubernetes.io/hostname=gpu-1", config={"expect": {"gpus": 12}})
     assert (one_node.code, one_node.coverage, len(one_node.result["checks"])) == (0, (4, 4), 1), one_node

@@ -56,3 +56,22 @@ def test_an_interrupt_cleans_up_past_the_requests_that_wait(cluster):
     assert run.code == 2, run
     assert sum(method == "POST" and path.endswith("/pods") for method, path in server.seen) < 8
     assert cluster.leftovers() == []
+
+
+def test_the_stalest_nodes_go_first_and_are_reported_in_their_place(cluster):
+    """The limit leaves the second worker with no node."""
+    names, created = [f"gpu-{number}" for number in range(1, 5)], []
+
+    def note(request):
+        if request.command == "POST" and request.path.endswith("/pods"):
+            created.extend(name for name in names if f'"{name}"' in str(request.body))
+        request.forward()
+
+    with proxy(cluster, note) as server:
+        earlier = cluster.run(*SMOKE, "--node", "gpu-1", "--node", "gpu-3", kubeconfig=server.kubeconfig)
+        created.clear()
+        words = (*SMOKE, "-n", "2", *(f"--node={name}" for name in names))
+        run = cluster.run(*words, kubeconfig=server.kubeconfig, cwd=earlier.cwd, config={"limits": {"pods": 1}})
+    assert (run.code, run.coverage) == (0, (4, 4)), run
+    assert created == ["gpu-2", "gpu-4", "gpu-1", "gpu-3"]
+    assert [each["node"] for each in run.result["checks"] if each["id"] == "cuda.vectoradd"] == names

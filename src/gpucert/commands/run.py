@@ -16,7 +16,7 @@ def main(arguments: argparse.Namespace) -> int:
     isolated = ["-c", os.devnull, f"--rootdir={suites.parent}", "--noconftest", "--disable-plugin-autoload"]
     plugins = ["xdist", "allure_pytest", "gpucert.plugin", "no:cacheprovider", "no:logging", "no:faulthandler"]
     quiet = ["--live", "-qqq", "--no-header", "--tb=short", "--capture=no", "--disable-warnings", "-rN"]
-    strict = ["--import-mode=importlib", "--strict-markers"]
+    strict = ["--gpucert-alone", "--import-mode=importlib", "--strict-markers"]
     return int(
         pytest.main([str(suites), *isolated, *(f"-p{each}" for each in plugins), *quiet, *strict, *arguments.words])
     )

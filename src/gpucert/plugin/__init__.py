@@ -5,6 +5,7 @@ items then run (`collection`, `judge`), in this process or in xdist workers. Las
 the whole cluster, cleans up and reports.
 """
 
+import argparse
 import pickle
 import pkgutil
 import signal
@@ -34,6 +35,8 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
     # pytest-kind defines --kubeconfig too, and pytest crashes on a second definition.
     options.add_run_options(group.addoption, kubeconfig=not pluginmanager.has_plugin("pytest-kind"))
     group.addoption("--live", action="store_true", help="show gpucert's progress in place of pytest's")
+    # Set by `gpucert run`, in whose session no other plugin selects items or reads their reports.
+    group.addoption("--gpucert-alone", action="store_true", help=argparse.SUPPRESS)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -82,7 +82,12 @@ class Collection:
         if "node" not in metafunc.fixturenames:
             metafunc.fixturenames.insert(0, "node")
         names = subjects(self._plan, self._job, check) if self._in_profile(metafunc.config, check) else {}
-        return [name for name in names if self._shard in (None, self._plan.shard_of(name))]
+        # Under plain pytest a selection, such as an item's id or --last-failed, must see every item first.
+        return list(filter(self._in_shard, names) if metafunc.config.option.gpucert_alone else names)
+
+    def _in_shard(self, node: str | None) -> bool:
+        """A test that is no check has no node, and goes with the first shard."""
+        return self._shard in (None, self._plan.shard_of(node) if node else 0)
 
     def _in_profile(self, config: pytest.Config, check: Check) -> bool:
         if self._job.rerun:
@@ -93,6 +98,7 @@ class Collection:
     def _parametrize_each(self, metafunc: pytest.Metafunc, checks: list[Check]) -> None:
         on_nodes, cases = any(each.subject != "cluster" for each in checks), []
         for check in checks:
+            self._marker(metafunc.config, check)  # -m may name it, though it has no item in this shard
             entry, mark = check.id.partition(".")[2], pytest.mark.gpucert(check)
             values = [(entry, node) for node in self._nodes(metafunc, check)] if on_nodes else [(entry,)]
             cases += [pytest.param(*each, marks=mark) for each in values]
@@ -104,18 +110,20 @@ class Collection:
         if check.suite.judges_measurements:
             self.gate.append(item)
         else:
-            if (suite := check.suite.name) not in self.suites:
-                item.config.addinivalue_line("markers", f"{suite}: a gpucert suite")
-                self.suites[suite] = getattr(pytest.mark, suite)
-            item.add_marker(self.suites[suite])
+            item.add_marker(self._marker(item.config, check))
             item.extra_keyword_matches.add(check.id)
+
+    def _marker(self, config: pytest.Config, check: Check) -> pytest.MarkDecorator:
+        if (suite := check.suite.name) not in self.suites:
+            config.addinivalue_line("markers", f"{suite}: a gpucert suite")
+            self.suites[suite] = getattr(pytest.mark, suite)
+        return self.suites[suite]
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
         def wanted(item: pytest.Item) -> bool:
             if not (check := check_of(item)):
-                placeholder = item.get_closest_marker("gpucert_each")  # pytest's, where there is no entry
-                return not (placeholder or self._shard)  # a test that is no check goes with the first shard
+                return not item.get_closest_marker("gpucert_each")  # pytest's placeholder, where there is no entry
             suite, plan = check.suite, self._plan
             if suite.judges_measurements or (suite.disruptive and not plan.disruptive):
                 return False
@@ -126,6 +134,10 @@ class Collection:
             return self._job.last_passed.get(node, 0) if (node := node_of(item)) else math.inf
 
         items[:] = sorted(filter(wanted, items), key=lambda item: (staleness(item), self.place(item)))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        session.items[:] = [item for item in session.items if self._in_shard(node_of(item))]
 
     def place(self, item: pytest.Item) -> tuple[int, int]:
         """In the reports. The nodes that passed longest ago are probed and judged first."""

@@ -107,8 +107,8 @@ class Judge:
         return self._shards[number]
 
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
-        """Where pytest shows no progress, only the report with the record is passed on: one message, not five."""
-        if not (item.config.option.live and check_of(item)):
+        """Where nobody else reads the reports, only that with the record is passed on: one message, not five."""
+        if not (item.config.option.gpucert_alone and check_of(item)):
             return None
         item.ihook.pytest_runtest_logreport(report=runtestprotocol(item, log=False, nextitem=nextitem)[-1])
         return True
