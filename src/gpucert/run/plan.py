@@ -3,7 +3,7 @@
 import functools
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 
 from gpucert import templates
@@ -41,6 +41,10 @@ class Plan:
     notes: tuple[str, ...] = ()
     attempt: int = 0
     """Above zero when probes are run again, so that their pods get new names."""
+
+    def __getstate__(self) -> dict[str, object]:
+        """Not `__dict__`, to which another thread may add a cached property during the pickling."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     @functools.cached_property
     def numbers(self) -> dict[str, int]:
