@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from gpucert.config import Limits
@@ -33,6 +33,17 @@ class Budget:
         self._pods = self._gpus = 0
         self._changed = threading.Condition()
         self._waiting: set[int] = set()
+
+    def line_up(self, ranks: Iterable[int]) -> None:
+        """Under a limit, each keeps its place until it first reserves or leaves, however late its thread starts."""
+        if self._limits.gpus or self._limits.pods:
+            self._waiting.update(ranks)
+
+    def leave(self, rank: int) -> None:
+        with self._changed:
+            if rank in self._waiting:
+                self._waiting.remove(rank)
+                self._changed.notify_all()
 
     @contextlib.contextmanager
     def reserve(self, demand: Demand, rank: int) -> Iterator[None]:

@@ -59,6 +59,7 @@ class Shard:
         self._admission = Admission(self._api, plan)
         self._budget = Budget(plan.config.limits, plan.stop, plan.shards)
         self._ranks = {node: number for number, node in enumerate(work)}
+        self._budget.line_up(self._ranks.values())
         self._board: Board | Problem | None = None
         self._lock = threading.Lock()
         self._started = time.monotonic()
@@ -101,6 +102,7 @@ class Shard:
             futures[probe.name].set_result(run)
             if probe.demand and not isinstance(run.problem, ClusterFault):
                 self._tell(name, run)
+        self._budget.leave(self._ranks[name])
         if not (measured or self._plan.attempt):  # else the gate may want to measure again
             with self._lock:
                 self._open.remove(name)
