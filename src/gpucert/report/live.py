@@ -1,8 +1,10 @@
 """Progress while a run lasts. Probes in any of its processes append to one file, which the controller follows."""
 
+import contextlib
 import json
 import threading
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
@@ -22,13 +24,17 @@ QUIET_SECONDS = 30
 def tell(scratch: Path, node: str, run: ProbeRun) -> None:
     outcome = run.problem.outcome if run.problem else "done"
     entry = [node, run.trail.name, outcome, excerpt(str(run.problem or ""), 200), time.time() - run.trail.start]
-    with (scratch / FILE).open("a", encoding="utf-8") as file:
-        file.write(json.dumps(entry) + "\n")
+    _append(scratch, entry)
 
 
 def say(scratch: Path, line: str) -> None:
-    with (scratch / FILE).open("a", encoding="utf-8") as file:
-        file.write(json.dumps([None, None, "note", line, 0]) + "\n")
+    _append(scratch, [None, None, "note", line, 0])
+
+
+def _append(scratch: Path, entry: Sequence[object]) -> None:
+    """A full disk must not end a node's thread, for whose probes the checks would wait forever."""
+    with contextlib.suppress(OSError), (scratch / FILE).open("a", encoding="utf-8") as file:
+        file.write(json.dumps(entry) + "\n")
 
 
 class Live:
