@@ -1,6 +1,7 @@
 """Runs on a healthy cluster, and what they write."""
 
 import json
+import shutil
 import sys
 from xml.etree import ElementTree
 
@@ -94,6 +95,16 @@ def test_one_bad_gpu_of_eight_is_named_alike_by_pytest_and_by_workers(cluster):
     assert (cause["nodes"], cause["gpus"]) == (["gpu-2"], [Machine(name="gpu-2").card_uuid(5)])
     assert cause["gpus"][0] in direct.output
     assert len(list(ElementTree.parse(direct.folder / "junit.xml").iter("failure"))) == 1
+
+
+def test_pytest_runs_the_suites_of_a_checkout_that_is_not_the_installed_copy(cluster, tmp_path):
+    shutil.copytree(ROOT / "suites", tmp_path / "suites", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("conftest.py", "pyproject.toml"):
+        shutil.copy(ROOT / name, tmp_path)
+    words = ("suites/", "--kubeconfig", cluster.kubeconfig, *SMOKE, "--node", "gpu-1")
+    program = (sys.executable, "-m", "pytest")
+    run = gpucert(cluster.folder, *words, program=program, cwd=tmp_path, config={"namespace": "default"})
+    assert (run.code, run.coverage) == (0, (4, 4)), run
 
 
 def test_pytest_with_workers_runs_an_item_named_by_its_id_and_another_test_once(cluster, tmp_path):

@@ -37,14 +37,19 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
     group.addoption("--live", action="store_true", help="show gpucert's progress in place of pytest's")
     # Set by `gpucert run`, in whose session no other plugin selects items or reads their reports.
     group.addoption("--gpucert-alone", action="store_true", help=argparse.SUPPRESS)
+    parser.addini("gpucert_suites", "a checkout's suites/, which may not be the installed copy", type="paths")
+
+
+def _folders(config: pytest.Config) -> list[Path]:
+    return [SUITES, *(each.resolve() for each in config.getini("gpucert_suites"))]
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> int | None:
     if _ACTIVE in config.stash or config.option.help or config.option.version:
         return None
-    here = config.invocation_params.dir
-    config.stash[_ACTIVE] = any((here / arg.partition("::")[0]).resolve().is_relative_to(SUITES) for arg in config.args)
+    named = [(config.invocation_params.dir / arg.partition("::")[0]).resolve() for arg in config.args]
+    config.stash[_ACTIVE] = any(path.is_relative_to(folder) for path in named for folder in _folders(config))
     if not config.stash[_ACTIVE]:
         return None
     if handed := getattr(config, "workerinput", None):
@@ -64,4 +69,4 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:
     """`pytest .` must not start pods on whatever cluster happens to be current."""
-    return True if collection_path == SUITES and not config.stash.get(_ACTIVE, False) else None
+    return True if collection_path in _folders(config) and not config.stash.get(_ACTIVE, False) else None
