@@ -109,6 +109,10 @@ class Limits(Section):
     requests_per_second: PositiveInt = 200
     """The most API requests a second that a run makes."""
 
+    @property
+    def nodes_take_turns(self) -> bool:
+        return bool(self.gpus or self.pods)
+
 
 class Config(PlatformSettings, WorkloadSettings, JobSettings, OwnSettings):
     expect: Expect = Expect()

@@ -36,7 +36,7 @@ class Budget:
 
     def line_up(self, ranks: Iterable[int]) -> None:
         """Under a limit, each keeps its place until it first reserves or leaves, however late its thread starts."""
-        if self._limits.gpus or self._limits.pods:
+        if self._limits.nodes_take_turns:
             self._waiting.update(ranks)
 
     def leave(self, rank: int) -> None:

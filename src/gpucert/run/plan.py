@@ -52,8 +52,7 @@ class Plan:
 
     def shard_of(self, node: str) -> int:
         """A limit on what is held at once is kept by one process, so then there is one shard."""
-        limited = self.config.limits.gpus or self.config.limits.pods
-        return 0 if limited else self.numbers[node] % max(1, self.workers)
+        return 0 if self.config.limits.nodes_take_turns else self.numbers[node] % max(1, self.workers)
 
     @functools.cached_property
     def shards(self) -> int:
