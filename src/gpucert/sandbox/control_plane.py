@@ -42,8 +42,13 @@ class ControlPlane:
         real_kubelet: bool = False,
         dra_beta: str | None = None,
     ) -> None:
-        self._dra_beta = dra_beta
-        self._gates = {"feature-gates": "DynamicResourceAllocation=true"} if dra_beta else {}
+        gates = ["DynamicResourceAllocation"] if dra_beta else []
+        # The scheduler of 1.33 still speaks v1beta1.
+        self._versions = {"resource.k8s.io/v1beta1", dra_beta} if dra_beta else set()
+        if settings.dra_alpha:
+            gates += ["DRAConsumableCapacity", "DRAPartitionableDevices", "DRADeviceTaints"]
+            self._versions.add("resource.k8s.io/v1alpha3")
+        self._gates = {"feature-gates": ",".join(f"{each}=true" for each in gates)} if gates else {}
         self._binaries, self._folder, self._settings, self._real_kubelet = binaries, folder, settings, real_kubelet
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
         self._etcd, self._peer, self._port = free_ports(3)
@@ -135,9 +140,9 @@ class ControlPlane:
             "delete-collection-workers": 4,  # a large run's namespace holds thousands of events
             "feature-gates": "WatchList=false",  # conda-forge's etcd may be too old for it
         }
-        if self._dra_beta:  # the scheduler of 1.33 still speaks v1beta1
+        if self._gates:
             flags["feature-gates"] = f"{flags['feature-gates']},{self._gates['feature-gates']}"
-            flags["runtime-config"] = ",".join(f"{each}=true" for each in {"resource.k8s.io/v1beta1", self._dra_beta})
+            flags["runtime-config"] = ",".join(f"{each}=true" for each in self._versions)
         if not self._real_kubelet:  # which signs its own certificate
             flags["kubelet-certificate-authority"] = self.ca
         if not self._settings.quota_admission:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 
-from gpucert.sandbox.model import CARDS, Device
+from gpucert.sandbox.model import Device
 from gpucert.sandbox.node import Node, Occupant
 from gpucert.sandbox.stacks import EXPORTER_SECONDS
 
@@ -16,6 +16,8 @@ class Exporter:
         self._node, self._text, self._due = node, "", 0.0
 
     def metrics(self) -> str:
+        if page := self._node.machine.metrics_page:
+            return page
         if time.monotonic() >= self._due and not (self._text and self._node.machine.metrics == "frozen"):
             self._due = time.monotonic() + EXPORTER_SECONDS
             families: dict[str, list[str]] = {}
@@ -36,7 +38,7 @@ class Exporter:
                 "UUID": device.card_uuid,
                 "pci_bus_id": device.bus,
                 "device": f"nvidia{device.index}",
-                "modelName": CARDS[machine.card].name,
+                "modelName": machine.board.name,
                 **({"GPU_I_PROFILE": device.profile, "GPU_I_ID": number + 1} if device.profile else {}),
                 "Hostname": machine.name,
                 "DCGM_FI_DRIVER_VERSION": machine.driver,
@@ -45,10 +47,14 @@ class Exporter:
             text = ",".join(f'{key}="{value}"' for key, value in labels.items())
             for field, value in self._values(device, users).items():
                 yield f"DCGM_FI_{field}", f"{{{text}}} {value}"
+            if machine.counts_xids:
+                counts = [f',xid="{xid}"}} 1' for xid in (device.state.earlier_xid, device.state.xid) if xid]
+                for count in counts or ["} 0"]:
+                    yield "DCGM_EXP_XID_ERRORS_COUNT", f'{{{text},window_size_in_ms="300000"{count}'
 
     def _values(self, device: Device, users: list[Occupant]) -> dict[str, float]:
         machine = self._node.machine
-        card = CARDS[machine.card]
+        card = machine.board
         busy = any(
             not machine.idle_tenants if each.home is None else (each.home / f"{device.uuid}.busy").exists()
             for each in users

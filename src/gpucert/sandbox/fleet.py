@@ -10,7 +10,7 @@ import aiohttp
 from aiohttp import web
 
 from gpucert.errors import GpucertError
-from gpucert.sandbox import dra, gpu_operator, hami, node_object, residents, stacks
+from gpucert.sandbox import dra, gpu_operator, hami, node_object, residents, stacks, webhooks
 from gpucert.sandbox.api import NodeApi, Obj, Rejected
 from gpucert.sandbox.control_plane import START_SECONDS, ControlPlane
 from gpucert.sandbox.images import Images
@@ -25,6 +25,7 @@ from gpucert.sandbox.worker import Worker
 RENEW_SECONDS = 120
 INERT = "gpucert.io/inert"
 """No node starts a pod with this label, so that tens of thousands of them cost only their place in etcd."""
+_WEBHOOKS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
 _NOT_READY = "node.kubernetes.io/not-ready"
 
 
@@ -67,7 +68,7 @@ class Fleet:
         await self._until("/api/v1/namespaces/kube-node-lease", bool)
         await asyncio.gather(*(node.register() for node in self.nodes.values()))
         await self._create(residents.prerequisites(scenario))
-        hooks: list[str] = [*scenario.control_plane.webhooks]
+        hooks: list[str] = [each for each in scenario.control_plane.webhooks if each != "dead"]
         if any(each.stack == "hami" for each in scenario.nodes):
             hooks.append("hami")
             extender = hami.settings(f"https://127.0.0.1:{port}/hami", str(plane.ca), str(plane.identity))
@@ -77,7 +78,7 @@ class Fleet:
             registration = webhook.registration(
                 await self._serve(stack, webhook.app, ssl.CERT_NONE), plane.ca.read_bytes()
             )
-            await api.call("POST", "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations", registration)
+            await api.call("POST", _WEBHOOKS, registration)
         self._tasks.create_task(self._follow_pods())
         self._tasks.create_task(self._renew_leases())
         for namespace in ("default", "kube-system"):
@@ -88,11 +89,13 @@ class Fleet:
         await self._until("/api/v1/namespaces/default/pods?fieldSelector=status.phase=Pending", self._tenants_run)
         if scenario.control_plane.scheduler == "stopped":
             plane.stop("default-scheduler")
+        if "dead" in scenario.control_plane.webhooks:
+            await api.call("POST", _WEBHOOKS, webhooks.dead())
 
     async def _install_stacks(self) -> None:
         scenario, nodes = self._scenario, self.nodes.values()
         if not stacks.installed(scenario):
-            return
+            return await self._create(dra.objects(scenario))
         if operated := any(each.stack == "operator" for each in scenario.nodes):
             await self._create([gpu_operator.DEFINITION])
         for namespace in {each.namespace for each in stacks.installed(scenario)}:
@@ -108,6 +111,7 @@ class Fleet:
             await self._create([(gpu_operator.POLICIES, gpu_operator.POLICY)])
             await gpu_operator.post_state(self._api, nodes)
             self._tasks.create_task(gpu_operator.reconcile(self._api, nodes))
+        return None
 
     def kill_containers(self) -> None:
         for worker in self._workers.values():

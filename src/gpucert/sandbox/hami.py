@@ -7,7 +7,7 @@ from aiohttp import web
 from gpucert.sandbox.api import NodeApi, Obj
 from gpucert.sandbox.devices import HAMI_SPLIT
 from gpucert.sandbox.injection import Grant
-from gpucert.sandbox.model import CARDS, Machine
+from gpucert.sandbox.model import Machine
 from gpucert.sandbox.node import Node
 from gpucert.sandbox.worker import event
 
@@ -52,7 +52,7 @@ class Extender:
 def book(node: Node, uid: str, limits: Mapping[str, str]) -> Grant | None:
     """Set memory aside on the emptiest cards. A pod that names no figure takes all of a card's."""
     machine: Machine = node.machine
-    whole = CARDS[machine.card].memory_mib
+    whole = machine.board.memory_mib
     wanted, number = int(limits.get("nvidia.com/gpumem", whole)), int(limits.get("nvidia.com/gpu", 0))
     others = [each for holder, each in node.bookings.items() if holder != uid]
     shares = {

@@ -1,5 +1,6 @@
 """What the container runtime and NVIDIA's toolkit put into a container, or why they cannot start it."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -44,6 +45,30 @@ class Injection:
     error: str | None = None
 
 
+def user(pod_spec: Obj, container: Obj) -> int:
+    return int((pod_spec.get("securityContext", {}) | container.get("securityContext", {})).get("runAsUser", 0))
+
+
+def version(text: str) -> tuple[int, ...]:
+    return tuple(map(int, text.split(".")))
+
+
+def sample_cuda(image: str) -> tuple[int, ...]:
+    """The CUDA that a vectoradd image was built with. Any other image asks for none."""
+    found = re.search(r"vectoradd-cuda(\d+\.\d+)", image)
+    return version(found[1]) if found else (0,)
+
+
+def _unmet_requirement(machine: Machine, image: str) -> str | None:
+    """An image's NVIDIA_REQUIRE_CUDA excuses an older driver for a list of brands, which lacks GeForce."""
+    if "GeForce" not in machine.board.name or (built := sample_cuda(image)) <= version(machine.cuda):
+        return None
+    return (
+        f"nvidia-container-cli: requirement error: unsatisfied condition: cuda>={built[0]}.{built[1]}, please update "
+        "your driver to a newer version, or use an earlier cuda container: unknown"
+    )
+
+
 def inject(machine: Machine, pod_spec: Obj, container: Obj, grant: Grant) -> Injection:
     named, every = pod_spec.get("runtimeClassName"), [each.uuid for each in machine.devices()]
     through_toolkit = machine.runtime_class in (None, named)
@@ -63,7 +88,8 @@ def inject(machine: Machine, pod_spec: Obj, container: Obj, grant: Grant) -> Inj
             [], error="error running createContainer hook #0: fork/exec /usr/bin/nvidia-ctk: no such file or directory"
         )
     gpus = {"exposes-all": every, "drops-a-gpu": grant.gpus[:-1] or [""]}.get(machine.runtime, grant.gpus)
-    return Injection(gpus, True, NVML_ERRORS.get(machine.kernel_module))
+    error = machine.start_error or NVML_ERRORS.get(machine.kernel_module)
+    return Injection(gpus, True, error or _unmet_requirement(machine, container["image"]))
 
 
 def environment(machine: Machine, injection: Injection, grant: Grant, gpu_folder: Path) -> dict[str, str]:
@@ -77,7 +103,7 @@ def folders(machine: Machine, injection: Injection, grant: Grant, images: Path, 
     found = dict.fromkeys(("/dev/nvidiactl", "/dev/dxg", "/usr/local/nvidia", "/usr/lib/wsl"), home / "absent")
     if injection.control_device:
         found["/dev/dxg" if machine.wsl else "/dev/nvidiactl"] = images
-    if injection.gpus and not on_the_path(machine):
+    if injection.gpus and (machine.wsl or machine.stack == "gke"):
         found["/usr/lib/wsl" if machine.wsl else "/usr/local/nvidia"] = images / "mounted-driver"
     for entry in grant.dri:
         (home / "dri" / entry).parent.mkdir(parents=True, exist_ok=True)
@@ -87,4 +113,4 @@ def folders(machine: Machine, injection: Injection, grant: Grant, images: Path, 
 
 def on_the_path(machine: Machine) -> bool:
     """Whether nvidia-smi lands where an image looks for programs."""
-    return machine.stack != "gke" and not machine.wsl
+    return machine.stack != "gke" and not machine.wsl and machine.runtime != "compute-only"

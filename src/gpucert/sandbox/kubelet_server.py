@@ -26,6 +26,8 @@ class KubeletServer:
         data = worker.log(name, int(request.query.get("limitBytes", -1))) if worker else None
         if data is None:
             raise web.HTTPBadRequest(text=f'container "{name}" in pod "{pod}" is waiting to start: ContainerCreating')
+        if worker and request.query.get("previous") and worker.node.machine.previous_logs == "collected":
+            data = b"unable to retrieve container logs for containerd://" + b"0" * 64
         if tail := request.query.get("tailLines"):
             data = b"".join(data.splitlines(keepends=True)[-int(tail) :])
         return web.Response(body=data, content_type="text/plain")

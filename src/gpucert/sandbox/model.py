@@ -1,12 +1,13 @@
 """The machines of a scenario. Stand-in tools and emulated nodes behave according to this, and to nothing else."""
 
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
 from gpucert.sandbox.platform_model import PlatformMachine
+from gpucert.sandbox.replay_model import ReplayGpuState, ReplayMachine
 from gpucert.sandbox.workload_model import WorkloadGpuState, WorkloadMachine
 from gpucert.yamlfile import Strict
 
@@ -36,22 +37,28 @@ CARDS: dict[CardName, Card] = {
 }
 
 
-class GpuState(WorkloadGpuState):
-    uuid: str | None = Field(default=None, pattern=r"^GPU-[\w-]+$")
+class GpuState(WorkloadGpuState, ReplayGpuState):
+    uuid: str | None = Field(default=None, pattern=r"^[\w-]+$")
     mig: list[str] = []
     """The profiles that the card is cut into."""
+    mig_mode: bool = False
+    """Enabled even with no profile."""
     healthy: bool = True
     """In the device plugin's eyes."""
     on_bus: bool = True
     kernels: Literal["right", "wrong", "hang"] = "right"
     ecc_errors: int = 0
     row_remap: Literal["none", "pending", "failed"] = "none"
+    sram_worn_out: bool = False
+    repair: Literal["none", "pending", "impossible"] = "none"
+    fabric: Literal["none", "registered", "registering", "refused", "degraded", "unhealthy"] = "none"
     overheated: bool = False
     needs_reset: bool = False
     licensed: bool = True
     pcie_width: int = 16
     xid: int = 0
-    """The last that the exporter saw."""
+    """The last that the exporter saw. The device plugin saw it too, if the card is not `healthy`."""
+    earlier_xid: int = 0
 
 
 Runtime = Literal[
@@ -67,6 +74,7 @@ Runtime = Literal[
     "needs-class",
     "no-sandbox",
     "caps-memory",
+    "compute-only",
 ]
 
 
@@ -87,10 +95,10 @@ class Device:
     @property
     def mig_memory_mib(self) -> int:
         """A 3g.20gb of an A100 has 19,968 MiB."""
-        return int((self.profile or ".0").partition(".")[2].removesuffix("gb")) * 19968 // 20
+        return int((self.profile or ".0").partition("gb")[0].rpartition(".")[2]) * 19968 // 20
 
 
-class Machine(PlatformMachine, WorkloadMachine):
+class Machine(PlatformMachine, WorkloadMachine, ReplayMachine):
     name: str = Field(pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$")
     copies: int | None = Field(default=None, ge=1, le=5000)
     """Stands for this many machines, named NAME-1 and so on."""
@@ -108,7 +116,11 @@ class Machine(PlatformMachine, WorkloadMachine):
     stale_resources: dict[str, int] = {}
     """Names that the kubelet still lists, with their capacity."""
     kubelet: Literal["running", "stopped"] = "running"
+    sockets: int = Field(default=1, ge=1)
+    """With more than one, the cards are divided among them, and the kubelet keeps each pod on one."""
     plugin: Literal["running", "dead", "absent"] = "running"
+    nvml_events: Literal["right", "gpu-lost"] = "right"
+    """An error in place of an event makes the plugin give up every card."""
     allocator: Literal["right", "leaks", "double-books", "keeps-deleted", "withholds"] = "right"
     kernel_module: Literal["loaded", "missing", "mismatched", "no-fabric-manager", "no-library"] = "loaded"
     runtime: Runtime = "right"
@@ -134,6 +146,13 @@ class Machine(PlatformMachine, WorkloadMachine):
     def has_exporter(self) -> bool:
         return bool(self.gpus) and (self.exporter or self.stack == "operator")
 
+    @property
+    def board(self) -> Card:
+        return replace(CARDS[self.card], name=self.model) if self.model else CARDS[self.card]
+
+    def socket_of(self, device: Device) -> int:
+        return device.index * self.sockets // self.gpus
+
     def card_uuid(self, index: int) -> str:
         """The same in every run."""
         given = self.states[index].uuid if index in self.states else None
@@ -143,9 +162,10 @@ class Machine(PlatformMachine, WorkloadMachine):
         found = []
         for index in range(self.gpus):
             card, state = self.card_uuid(index), self.states.get(index) or GpuState()
+            made_up = (f"MIG-{uuid.uuid5(uuid.NAMESPACE_DNS, f'{n}.{card}')}" for n in range(len(state.mig)))
             found += [
-                Device(f"MIG-{uuid.uuid5(uuid.NAMESPACE_DNS, f'{number}.{card}')}", card, index, state, profile)
-                for number, profile in enumerate(state.mig)
+                Device(name, card, index, state, profile)
+                for name, profile in zip(state.mig_uuids or made_up, state.mig, strict=False)
             ] or [Device(card, card, index, state)]
         return found
 
@@ -164,7 +184,9 @@ class Tenant(Strict):
 class ControlPlaneSettings(Strict):
     scheduler: Literal["running", "stopped", "no-preemption", "ignores-gpus"] = "running"
     quota_admission: bool = True
-    webhooks: list[Literal["rounds-requests", "drops-selectors", "widens-claims", "caps-claims"]] = []
+    webhooks: list[Literal["rounds-requests", "drops-selectors", "widens-claims", "caps-claims", "dead"]] = []
+    dra_alpha: bool = False
+    """Switch on shared, partitionable and tainted devices."""
 
 
 class Scenario(Strict):

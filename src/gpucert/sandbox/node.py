@@ -23,6 +23,7 @@ class Occupant:
     gpus: list[str]
     home: Path | None
     """None for one that runs no process."""
+    user: int = 0
 
 
 @dataclass

@@ -6,7 +6,7 @@ from collections import Counter
 from gpucert.labels import SIMULATED
 from gpucert.sandbox import devices, stacks
 from gpucert.sandbox.api import Obj, now
-from gpucert.sandbox.model import CARDS, Machine
+from gpucert.sandbox.model import Machine
 
 
 def labels(machine: Machine) -> dict[str, str]:
@@ -19,10 +19,14 @@ def labels(machine: Machine) -> dict[str, str]:
 
 
 def annotations(machine: Machine) -> dict[str, str]:
-    """HAMi's register, in the format of the machine's release."""
+    return _hami_register(machine) | machine.annotations
+
+
+def _hami_register(machine: Machine) -> dict[str, str]:
+    """In the format of the machine's release."""
     if machine.stack != "hami" or machine.hami == "unregistered" or machine.nfd != "right":
         return {}
-    card = CARDS[machine.card]
+    card = machine.board
     alike = {
         "count": devices.HAMI_SPLIT,
         "devmem": card.memory_mib,
@@ -44,7 +48,7 @@ def annotations(machine: Machine) -> dict[str, str]:
 
 
 def _gfd(machine: Machine) -> dict[str, object]:
-    card, sharing = CARDS[machine.card], machine.sharing
+    card, sharing = machine.board, machine.sharing
     driver = dict(zip(("major", "minor", "rev"), machine.driver.split("."), strict=False))
     model = card.name.replace(" ", "-")
     found: dict[str, object] = {
@@ -81,7 +85,9 @@ def status(machine: Machine, port: int, version: str) -> Obj:
     capacity = Counter(each.resource for each in slots)
     usable = Counter(each.resource for each in slots if devices.healthy(machine, each))
     host = {"cpu": "64", "memory": "512Gi", "ephemeral-storage": "1Ti", "pods": "110"}
-    totals = {**machine.stale_resources, **capacity}
+    bare = {name: amounts for name, amounts in (machine.offers or {}).items() if name not in capacity}
+    usable.update({name: allocatable for name, (_, allocatable) in bare.items()})
+    totals = {**machine.stale_resources, **{name: total for name, (total, _) in bare.items()}, **capacity}
     ready = {"status": "True", "reason": "KubeletReady", "message": "kubelet is posting ready status"}
     if machine.kubelet == "stopped":  # what the controller manager writes once the grace period has passed
         ready = {"status": "Unknown", "reason": "NodeStatusUnknown", "message": "Kubelet stopped posting node status."}
@@ -98,7 +104,7 @@ def status(machine: Machine, port: int, version: str) -> Obj:
         "nodeInfo": {
             "architecture": "amd64",
             "operatingSystem": "linux",
-            "osImage": "gpucert sandbox",
+            "osImage": machine.os_image,
             "kernelVersion": "6.8.0",
             "containerRuntimeVersion": "emulated://1",
             "kubeletVersion": version,

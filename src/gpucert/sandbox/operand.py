@@ -1,10 +1,13 @@
 """A pod of the GPU stack. It runs no process: its state follows from the machine's."""
 
 import asyncio
+from datetime import UTC, datetime, timedelta
 
-from gpucert.sandbox.ailments import Stuck, ailment
+from gpucert.sandbox import devices
+from gpucert.sandbox.ailments import ailment
 from gpucert.sandbox.api import Obj
 from gpucert.sandbox.node import Node
+from gpucert.sandbox.replay_model import Stuck
 from gpucert.sandbox.stacks import Part
 from gpucert.sandbox.worker import Worker, container_status, terminated, waiting
 
@@ -17,6 +20,8 @@ class OperandWorker(Worker):
         self.part = part
         self._restarted = part.job in node.parts_started
         node.parts_started.add(part.job)
+        if not (node.given.young or self._restarted):
+            self._started = (datetime.now(UTC) - timedelta(hours=1)).isoformat(timespec="seconds")
         self._stuck: Stuck | None = None
         self._news = asyncio.Event()
 
@@ -25,6 +30,8 @@ class OperandWorker(Worker):
         self._news.set()
 
     def log(self, container: str, limit: int) -> bytes:
+        if self.part.job == "plugin" and not self._stuck:
+            return devices.plugin_log(self.node.machine).encode()
         return f"{self._stuck.log}\n".encode() if self._stuck and self._stuck.container == container else b""
 
     async def live(self) -> None:

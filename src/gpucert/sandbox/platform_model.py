@@ -25,12 +25,23 @@ class Sharing(Strict):
 
 class PlatformMachine(Strict):
     stack: Stack = "static"
+    plugin_on_host: bool = False
+    """The lone plugin is a service of the host, as on Bottlerocket, and has no pod."""
+    spare_plugin: bool = False
+    """The plugin's chart is installed as well, and its pod gets no driver."""
+    young: bool = False
+    """Its stack started just now, and not an hour ago."""
+    previous_logs: Literal["kept", "collected"] = "kept"
     wsl: bool = False
     sharing: Sharing | None = None
     stale_sharing: Sharing | None = None
     """What the plugin still goes by, after an edit to its config."""
+    mps_needs: Literal["nothing", "host-ipc", "root"] = "nothing"
     exporter: bool = False
     """The operator always brings one."""
+    exporter_web: Literal["plain", "tls", "basic-auth", "client-cert"] = "plain"
+    counts_xids: bool = False
+    """The exporter also serves DCGM_EXP_XID_ERRORS_COUNT."""
     metrics: Literal["right", "no-host-engine", "misses-a-gpu", "blanks", "frozen", "unattributed"] = "right"
     idle_tenants: bool = False
     nfd: Literal["right", "renamed", "lost"] = "right"
@@ -43,6 +54,10 @@ class PlatformMachine(Strict):
     """What shows only when the stack is disturbed."""
     hami: Literal["right", "unregistered", "unenforced"] = "right"
     hami_version: Literal["2.4", "2.7", "2.8"] = "2.8"
-    dra: Literal["right", "hangs", "stale-cdi", "no-cdi", "wrong-device", "old-slices", "exposed"] = "right"
+    dra: Literal["right", "no-driver-root", "hangs", "stale-cdi", "no-cdi", "wrong-device", "old-slices", "exposed"] = (
+        "right"
+    )
+    dra_devices: Literal["plain", "consumable", "dynamic-mig", "partitions-only"] = "plain"
+    dra_beside_plugin: bool = False
     intel_gpus: int = Field(default=0, ge=0, le=8)
     intel: Literal["right", "unhealthy", "driver-down", "no-opencl"] = "right"

@@ -23,6 +23,7 @@ def write(machine: Machine, folder: Path, *, replace_sample: bool, refusal: str 
         mounts["/cuda-samples/vectorAdd"] = "vectorAdd"
     offered = [
         {"id": each.id, "health": "Healthy" if devices.healthy(machine, each) else "Unhealthy"}
+        | ({"topology": {"nodes": [{"id": machine.socket_of(each.device)}]}} if machine.sockets > 1 else {})
         for each in devices.slots(machine)
     ]
     for path in (folder, *folder.rglob("*")):  # probes run as some other user

@@ -9,10 +9,10 @@ import contextlib
 import shutil
 from pathlib import Path
 
-from gpucert.sandbox import dra, hami, injection
+from gpucert.sandbox import cuda, dra, hami, injection
 from gpucert.sandbox.api import Obj, now
 from gpucert.sandbox.container import Container
-from gpucert.sandbox.devices import AllocationFailed
+from gpucert.sandbox.devices import AllocationFailed, NotAligned, plugin_log
 from gpucert.sandbox.injection import Grant
 from gpucert.sandbox.node import Node, Occupant
 from gpucert.sandbox.worker import Worker, container_status, terminated, waiting
@@ -33,6 +33,8 @@ class PodWorker(Worker):
     def log(self, container: str, limit: int) -> bytes | None:
         if container not in self.containers:
             return None
+        if container == "nvidia-device-plugin-ctr":
+            return plugin_log(self.node.machine).encode()
         with contextlib.suppress(FileNotFoundError), self.containers[container].log.open("rb") as file:
             return file.read(limit)
         return b""
@@ -42,15 +44,9 @@ class PodWorker(Worker):
         try:
             gpus = {each["name"]: self._allocate(each) for each in self._spec["containers"]}
         except AllocationFailed as error:
-            node.devices.release(uid)
-            message = f"Allocate failed due to {error}, which is unexpected"
-            await self._event("Warning", "UnexpectedAdmissionError", message)
-            status = {
-                "phase": "Failed",
-                "reason": "UnexpectedAdmissionError",
-                "message": f"Pod was rejected: {message}",
-            }
-            await self._patch(status)
+            await self._reject("UnexpectedAdmissionError", f"Allocate failed due to {error}, which is unexpected")
+        except NotAligned:
+            await self._reject("TopologyAffinityError", "Resources cannot be allocated with Topology locality")
         else:
             await self._run_to_its_end(gpus)
             if not (node.machine.allocator == "leaks" and self._deleted.is_set()):
@@ -61,6 +57,11 @@ class PodWorker(Worker):
         await self._deleted.wait()
         await self._remove()
         shutil.rmtree(self._home, ignore_errors=True)
+
+    async def _reject(self, reason: str, message: str) -> None:
+        self.node.devices.release(self._meta["uid"])
+        await self._event("Warning", reason, message)
+        await self._patch({"phase": "Failed", "reason": reason, "message": f"Pod was rejected: {message}"})
 
     def _allocate(self, container: Obj) -> Grant:
         node, uid = self.node, self._meta["uid"]
@@ -179,7 +180,9 @@ class PodWorker(Worker):
             return await self._event("Warning", "Failed", f"Error: {message}")
         self._states[name] = {"running": {"startedAt": now()}}
         labels = {"container": name, "namespace": self._meta["namespace"], "pod": self._meta["name"]}
-        self.node.occupants[self._meta["uid"]] = Occupant(labels, grant.gpus, self._home if container.running else None)
+        self.node.occupants[self._meta["uid"]] = Occupant(
+            labels, grant.gpus, self._home if container.running else None, injection.user(self._spec, spec)
+        )
         await self._event("Normal", "Started", f"Started container {name}")
         hook = spec.get("lifecycle", {}).get("postStart", {}).get("exec", {}).get("command")
         if hook and ((injected.gpus and machine.post_start == "fails") or not await container.succeeds(hook)):
@@ -206,6 +209,8 @@ class PodWorker(Worker):
         environment = images.environment(image, self._home, with_driver=with_driver)
         if injected.gpus:
             environment |= injection.environment(machine, injected, grant, self.node.gpu_folder())
+            peers = {each.user for each in self.node.occupants.values() if each.gpus}
+            environment |= cuda.environment(machine, self._spec, spec, peers)
             spec = spec | {"env": [each for each in spec.get("env", []) if each != injection.EVERY_GPU]}
         if grant.dri and machine.intel != "no-opencl":
             environment["SIMULATED_OPENCL"] = "Intel(R) Graphics [0xe211]"

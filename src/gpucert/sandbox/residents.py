@@ -31,7 +31,7 @@ def prerequisites(scenario: Scenario) -> Iterator[tuple[str, Obj]]:
 
 def pods(scenario: Scenario) -> Iterator[tuple[str, Obj]]:
     for machine in scenario.nodes:
-        if machine.gpus and machine.plugin != "absent" and machine.stack == "static":
+        if machine.gpus and machine.plugin != "absent" and machine.stack == "static" and not machine.plugin_on_host:
             yield f"{_SYSTEM}/pods", _plugin_pod(machine)
     runtime_classes = {each.name: each.runtime_class for each in scenario.nodes}
     for tenant in scenario.tenants:

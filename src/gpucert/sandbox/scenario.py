@@ -5,6 +5,7 @@ from pathlib import Path
 
 from gpucert import yamlfile
 from gpucert.errors import BadUsage, suggest
+from gpucert.sandbox import replay
 from gpucert.sandbox.faults import FAULTS, ODDITIES
 from gpucert.sandbox.model import Scenario
 
@@ -16,6 +17,7 @@ def load(name_or_file: str | None = None, faults: Iterable[str] = ()) -> Scenari
     if name not in NAMED and not Path(name).exists():
         raise BadUsage(f"'{name}' is neither a file nor a scenario; {suggest(name, NAMED)}")
     scenario = yamlfile.load(NAMED.get(name, Path(name)), Scenario)
+    scenario.nodes = list(map(replay.applied, scenario.nodes))
     for fault in faults:
         strike(scenario, fault)
     return scenario

@@ -109,8 +109,17 @@ _HANDS_OUT = {
         "gpus",
         f"{_NVIDIA}k8s-dra-driver-gpu:v25.12.0",
         {"example.com/gpu-stack": "dra"},
+        ("init-container",),
     ),
 }
+_SPARE_PLUGIN = Part(
+    "spare-plugin",
+    "nvidia-device-plugin",
+    "nvidia-device-plugin",
+    "nvidia-device-plugin-ctr",
+    _PLUGIN_IMAGE,
+    {"example.com/spare-plugin": "true"},
+)
 _EXPORTER = Part(
     "exporter",
     "monitoring",
@@ -138,12 +147,14 @@ CUDA_VALIDATOR = Part(
     ("cuda-validation",),
 )
 """No DaemonSet: the validator makes one bare pod."""
-PARTS = {each.name: each for each in (*OPERATOR, *_HANDS_OUT.values(), _EXPORTER, _INTEL, CUDA_VALIDATOR)}
+PARTS = {
+    each.name: each for each in (*OPERATOR, *_HANDS_OUT.values(), _SPARE_PLUGIN, _EXPORTER, _INTEL, CUDA_VALIDATOR)
+}
 
 
 def parts(machine: Machine) -> list[Part]:
     """What is installed for the machine's sake. It runs there only while the labels say so."""
-    found = [_INTEL] * bool(machine.intel_gpus)
+    found = [_INTEL] * bool(machine.intel_gpus) + [_SPARE_PLUGIN] * machine.spare_plugin
     if machine.gpus and machine.stack == "operator":
         return [*found, *OPERATOR]
     if machine.gpus and machine.stack != "static":
@@ -162,7 +173,9 @@ def labels(machine: Machine) -> dict[str, str]:
     if machine.stack == "gke":
         found["cloud.google.com/gke-accelerator"] = f"nvidia-{machine.card}"
         if machine.sharing:
-            found["cloud.google.com/gke-gpu-sharing-strategy"] = "time-sharing"
+            found["cloud.google.com/gke-gpu-sharing-strategy"] = (
+                "mps" if machine.sharing.strategy == "mps" else "time-sharing"
+            )
             found["cloud.google.com/gke-max-shared-clients-per-gpu"] = str(machine.sharing.replicas)
     elif machine.sharing and machine.stack != "static":
         found[CONFIG_LABEL] = machine.sharing.key
@@ -204,7 +217,11 @@ def objects(scenario: Scenario) -> Iterator[tuple[str, Obj]]:
                 {"metadata": {"name": "plugin-configs"}, "data": data},
             )
             spec["volumes"] = [{"name": "configs", "configMap": {"name": "plugin-configs"}}]
-            manager = _environment(CONFIG_FILE_SRCDIR="/available-configs", DEFAULT_CONFIG="default")
+            manager = _environment(
+                CONFIG_FILE_SRCDIR="/available-configs",
+                DEFAULT_CONFIG="",
+                FALLBACK_STRATEGIES="empty" if part in OPERATOR else "named,single",
+            )
             spec["containers"].append({"name": "config-manager", "image": part.image, "env": manager})
         app = {"app": part.name}
         body = {"selector": {"matchLabels": app}, "template": {"metadata": {"labels": app}, "spec": spec}}

@@ -7,16 +7,18 @@ container. The workloads' tools are Python.
 import json
 import shlex
 import shutil
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from string import Template
 
-from gpucert.sandbox.model import CARDS, Device, Machine
+from gpucert.sandbox.model import Device, Machine
 from gpucert.sandbox.workload_model import WorkloadMachine, pace
 
 STANDINS = Path(__file__).with_name("standins")
 
 _GPU_XML = Template((STANDINS / "gpu.xml").read_text(encoding="utf-8"))
+_MIG_XML = "<mig_device><fb_memory_usage><total>{} MiB</total></fb_memory_usage></mig_device>"
 _SMI_ERRORS = {
     "mismatched": ("Failed to initialize NVML: Driver/library version mismatch", 18),
     "missing": ("NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver.", 9),
@@ -26,6 +28,14 @@ _CUDA_ERRORS = {
     "missing": "no CUDA-capable device is detected",
     "no-library": "CUDA driver version is insufficient for CUDA runtime version",
     "no-fabric-manager": "system not yet initialized",
+}
+_FABRIC = {
+    "none": ("N/A", "N/A", "N/A", "N/A"),
+    "registered": ("Completed", "Success", "Full", "Healthy"),
+    "registering": ("In Progress", "N/A", "N/A", "N/A"),
+    "refused": ("Completed", "Insufficient Resources", "N/A", "N/A"),
+    "degraded": ("Completed", "Success", "Degraded", "Limited Capacity"),
+    "unhealthy": ("Completed", "Success", "Full", "Unhealthy"),
 }
 
 
@@ -39,41 +49,46 @@ def describe(machine: Machine, folder: Path) -> None:
     """Write the folder that a container's `SIMULATED_GPUS` names."""
     folder.mkdir(parents=True, exist_ok=True)
     error, exit_code = _SMI_ERRORS.get(machine.kernel_module, ("", 0))
-    cuda_error = _CUDA_ERRORS.get(machine.kernel_module, "")
-    if int(machine.cuda.partition(".")[0]) < 12:
-        cuda_error = "CUDA driver version is insufficient for CUDA runtime version"
+    if machine.smi_error:
+        error, exit_code = machine.smi_error, 255
     _variables(
         folder / "machine.env",
         DRIVER=machine.driver,
         CUDA=machine.cuda,
         SMI_ERROR=error,
         SMI_EXIT=exit_code,
-        CUDA_ERROR=cuda_error,
+        CUDA_ERROR=machine.cuda_error or _CUDA_ERRORS.get(machine.kernel_module, ""),
+        HEAD=machine.smi_head,
+        TOPOLOGY=machine.topology,
         LOSES_GPUS="yes" if machine.runtime == "loses-gpus" else "",
         FLOOD_MB=machine.log_flood_mb,
         DISK_FREE_GIB=machine.disk_free_gib,
         KERNEL_SECONDS=f"{machine.kernel_seconds:g}",
     )
+    instances: Counter[str] = Counter()
     for device in machine.devices():
         lost = f"Unable to determine the device handle for GPU{device.bus[4:]}: Unknown Error"
         facts = {
             "CARD": device.card_uuid,
-            "MODEL": CARDS[machine.card].name,
+            "MODEL": machine.board.name,
             "LOST": "" if device.state.on_bus else lost,
         }
         kernels: str = device.state.kernels
         if device.profile:
+            captured = device.state.mig_xml[instances[device.card_uuid] :]
+            instances[device.card_uuid] += 1
             _variables(
                 folder / f"{device.uuid}.env",
                 **facts,
                 PROFILE=device.profile,
-                MIB=device.mig_memory_mib,
+                MIG_XML=captured[0] if captured else _MIG_XML.format(device.mig_memory_mib),
                 KERNELS=kernels,
             )
-            kernels = ""  # a partitioned card itself runs nothing
+        if device.profile or device.state.mig_mode:
+            kernels = ""  # a card in MIG mode itself runs nothing
         reports = {"XML": gpu_xml(machine, device), "BURNT_XML": gpu_xml(machine, _burnt(device))}
-        memory = f"{size} MiB" if (size := CARDS[machine.card].memory_mib) else "N/A"
-        facts["MEMORY"] = "Insufficient Permissions" if device.profile else memory
+        memory = f"{size} MiB" if (size := machine.board.memory_mib) else "N/A"
+        facts["MEMORY"] = "" if device.state.xml else "Insufficient Permissions" if device.profile else memory
         _variables(folder / f"{device.card_uuid}.env", **facts, **reports, KERNELS=kernels)
     (folder / "workloads.json").write_text(json.dumps(_for_workloads(machine)), encoding="utf-8")
 
@@ -85,7 +100,7 @@ def _burnt(device: Device) -> Device:
 
 def _for_workloads(machine: Machine) -> dict[str, object]:
     """What `standins/gpu.py` reads."""
-    card, sharing = CARDS[machine.card], machine.sharing
+    card, sharing = machine.board, machine.sharing
     clients = sharing.replicas if sharing and sharing.strategy == "mps" else 1
     devices = {
         each.uuid: {
@@ -110,7 +125,15 @@ def _for_workloads(machine: Machine) -> dict[str, object]:
 
 def gpu_xml(machine: Machine, device: Device) -> str:
     """All but the memory and the end tag. What a pod sees of the memory depends on the pod."""
-    card, state, vgpu = CARDS[machine.card], device.state, machine.card.endswith("vgpu")
+    card, state, vgpu = machine.board, device.state, machine.card.endswith("vgpu")
+    if state.xml:
+        return state.xml
+    fabric, status, bandwidth, summary = _FABRIC[state.fabric]
+    registration = {"fabric": fabric, "fabric_status": status, "bandwidth": bandwidth, "fabric_health": summary}
+
+    def flag(raised: bool) -> str:
+        return "N/A" if not card.row_remapping else "Yes" if raised else "No"
+
     rows = "".join(
         f"<remapped_row_{tag}>{'Yes' if state.row_remap == value else 'No'}</remapped_row_{tag}>"
         for tag, value in (("pending", "pending"), ("failure", "failed"))
@@ -124,7 +147,7 @@ def gpu_xml(machine: Machine, device: Device) -> str:
         name=card.name,
         uuid=device.card_uuid,
         persistence="Enabled" if state.persistence_mode else "Disabled",
-        mig="Enabled" if state.mig else "Disabled" if card.mig else "N/A",
+        mig="Enabled" if state.mig or state.mig_mode else "Disabled" if card.mig else "N/A",
         virtualization="VGPU" if vgpu else "None",
         licence=licence if vgpu else "",
         recovery="Reset" if state.needs_reset else "None",
@@ -133,10 +156,15 @@ def gpu_xml(machine: Machine, device: Device) -> str:
         ecc_mode="Enabled" if card.ecc else "N/A",
         ecc_errors=state.ecc_errors if card.ecc else "N/A",
         rows=rows if card.row_remapping and not state.mig else "N/A",
+        sram=flag(state.sram_worn_out),
+        repair_pending=flag(state.repair == "pending"),
+        unrepairable=flag(state.repair == "impossible"),
+        **registration,
         temperature=91 if state.overheated else 33,
         power_limit=f"{card.power_limit_w:.2f} W" if card.power_limit_w else "N/A",
     )
 
 
 def _variables(path: Path, **values: object) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)  # before driver 470, a MIG device's UUID has slashes
     path.write_text("".join(f"{key}={shlex.quote(str(value))}\n" for key, value in values.items()), encoding="utf-8")

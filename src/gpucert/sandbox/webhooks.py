@@ -27,6 +27,8 @@ def _drops_selectors(pod: Obj) -> list[Obj]:
 
 
 def _to_hami(pod: Obj) -> list[Obj]:
+    if pod["metadata"].get("labels", {}).get("hami.io/webhook") == "ignore":
+        return []
     asks = any("nvidia.com/gpu" in each.get("resources", {}).get("limits", {}) for each in pod["spec"]["containers"])
     return [{"op": "add", "path": "/spec/schedulerName", "value": "hami-scheduler"}] if asks else []
 
@@ -42,6 +44,19 @@ _MUTATIONS: dict[str, tuple[str, Callable[[Obj], list[Obj]]]] = {
     ),
     "caps-claims": ("resourceclaimtemplates", lambda _: [{"op": "add", "path": f"{_REQUEST}/count", "value": 1}]),
 }
+
+
+def dead() -> Obj:
+    """One that fails closed, and whose Service is gone."""
+    hook = {
+        "name": "gone.example.com",
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "failurePolicy": "Fail",
+        "clientConfig": {"service": {"namespace": "kube-system", "name": "gone"}},
+        "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}],
+    }
+    return {"metadata": {"name": "gone"}, "webhooks": [hook]}
 
 
 class Webhook:

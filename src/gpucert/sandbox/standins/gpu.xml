@@ -37,8 +37,21 @@
 			<volatile>
 				<dram_uncorrectable>$ecc_errors</dram_uncorrectable>
 			</volatile>
+			<aggregate>
+				<sram_threshold_exceeded>$sram</sram_threshold_exceeded>
+			</aggregate>
+			<channel_repair_pending>$repair_pending</channel_repair_pending>
+			<unrepairable_memory>$unrepairable</unrepairable_memory>
 		</ecc_errors>
 		<remapped_rows>$rows</remapped_rows>
+		<fabric>
+			<state>$fabric</state>
+			<status>$fabric_status</status>
+			<health>
+				<summary>$fabric_health</summary>
+				<bandwidth>$bandwidth</bandwidth>
+			</health>
+		</fabric>
 		<temperature>
 			<gpu_temp>$temperature C</gpu_temp>
 		</temperature>

@@ -45,24 +45,30 @@ case $arguments in
         done
         ;;
     '-q -x')
-        printf '<?xml version="1.0" ?>\n<!DOCTYPE nvidia_smi_log SYSTEM "nvsmi_device_v12.dtd">\n<nvidia_smi_log>\n'
-        printf '\t<driver_version>%s</driver_version>\n\t<cuda_version>%s</cuda_version>\n' "$DRIVER" "$CUDA"
-        printf '\t<attached_gpus>%s</attached_gpus>\n' "$#"
+        if [ -n "$HEAD" ]; then
+            printf '%s' "$HEAD"
+        else
+            printf '<?xml version="1.0" ?>\n<!DOCTYPE nvidia_smi_log SYSTEM "nvsmi_device_v12.dtd">\n<nvidia_smi_log>\n'
+            printf '\t<driver_version>%s</driver_version>\n\t<cuda_version>%s</cuda_version>\n' "$DRIVER" "$CUDA"
+            printf '\t<attached_gpus>%s</attached_gpus>\n' "$#"
+        fi
         for card; do
             . "$SIMULATED_GPUS/$card.env"
             [ ! -e "${HOME:-}/$card.burnt" ] || XML=$BURNT_XML
             [ -z "${CUDA_DEVICE_MEMORY_LIMIT_0:-}" ] || MEMORY="${CUDA_DEVICE_MEMORY_LIMIT_0%m} MiB"
-            printf '%s\t\t<fb_memory_usage><total>%s</total></fb_memory_usage>\n\t\t<mig_devices>' "$XML" "$MEMORY"
+            printf '%s' "$XML"
+            [ -z "$MEMORY" ] || printf '\t\t<fb_memory_usage><total>%s</total></fb_memory_usage>\n' "$MEMORY"
+            printf '\t\t<mig_devices>'
             for device in $NVIDIA_VISIBLE_DEVICES; do
                 case $device in MIG-*) . "$SIMULATED_GPUS/$device.env" ;; *) continue ;; esac
-                [ "$CARD" = "$card" ] || continue
-                printf '<mig_device><fb_memory_usage><total>%s MiB</total></fb_memory_usage></mig_device>' "$MIB"
+                [ "$CARD" != "$card" ] || printf '%s' "$MIG_XML"
             done
             printf '</mig_devices>\n\t</gpu>\n'
         done
         echo '</nvidia_smi_log>'
         ;;
     'topo -m')
+        [ -z "$TOPOLOGY" ] || { printf '%s' "$TOPOLOGY"; exit; }
         printf '\t\033[4m'
         column=0
         for card; do printf 'GPU%s\t' "$column"; column=$((column + 1)); done
