@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from gpucert.errors import BadUsage, GpucertError
 from gpucert.kube.access import Access
-from gpucert.kube.client import Api, ApiError
+from gpucert.kube.client import Api, ApiError, NotRenewed
 
 FIRST_CONTACT_SECONDS = 5
 
@@ -49,10 +49,12 @@ def connected(access: Access, patience: float) -> Iterator[Api]:
         yield api
     except ApiError as error:
         who = f"the context '{access.context}'" if access.context else "this pod"
-        if error.status == 401 or "system:anonymous" in str(error) or "alert certificate" in str(error):
+        if (error.unauthenticated or "system:anonymous" in str(error)) and not isinstance(error, NotRenewed):
             raise GpucertError(
                 f"{api.server} refused the credentials of {who}; they may have expired: log in again"
             ) from None
+        if error.denied and "cannot impersonate" in str(error):
+            raise GpucertError(f"{error}; the kubeconfig asks for that, in the user of {who}") from None
         if error.denied:
             raise GpucertError(f"{error}; manifests/rbac/ has the roles that gpucert needs") from None
         raise GpucertError(str(error) if api.server in str(error) else f"{api.server}: {error}") from None

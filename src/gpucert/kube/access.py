@@ -1,21 +1,22 @@
 """Finding a cluster and its credentials, the way kubectl does."""
 
-import contextlib
-import copy
 import os
 import re
-import threading
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import tenacity
 import yaml
 from kubernetes import config
 from kubernetes.client import Configuration
 
-from gpucert.errors import BadUsage, GpucertError, suggest
+from gpucert.errors import BadUsage, GpucertError
+from gpucert.kube import login
+from gpucert.kube.login import Login
+from gpucert.kube.renewal import Credentials
 
 REFRESH_SECONDS = 1
+"""The least time between two runs of a credential plugin for the same reason."""
 
 
 @dataclass(frozen=True)
@@ -46,43 +47,31 @@ class Access:
             raise BadUsage(f"{', '.join(documents)}: no current context is set; name one with --context")
         return cls(tuple(documents), str(chosen))
 
+    def credentials(self) -> Credentials:
+        return Credentials(self._login, REFRESH_SECONDS)
+
     def configuration(self) -> Configuration:
-        result = Configuration()
+        return self.credentials().configuration()
+
+    def _login(self, refused: Login | None) -> Login:
+        # The client reads the whole environment, and raises KeyError when pytest removes its variable meanwhile.
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(KeyError), stop=tenacity.stop_after_attempt(3), reraise=True
+        )
         try:
             if not self.files:
-                config.load_incluster_config(result)
-                return _shareable(result)
-            files = os.pathsep.join(self.files)
-            known = [each["name"] for each in config.kube_config.KubeConfigMerger(files).config.value["contexts"]]
-            if self.context not in known:
-                raise BadUsage(f"{files} has no context '{self.context}'; {suggest(str(self.context), known)}")
-            config.load_kube_config(files, self.context, result, persist_config=False)
+                return retrying(login.of_pod)
+            return retrying(login.of_context, self.files, str(self.context), refused)
+        except BadUsage:
+            raise
+        except GpucertError as error:
+            reason = str(error)
+        except yaml.YAMLError:  # it has changed since it was found
+            reason = "not valid YAML"
         except (config.ConfigException, OSError, ValueError, TypeError, KeyError, AttributeError) as error:
             # The client quotes whole entries of the file, credentials included.
             reason = re.sub(r"\{.*", "...", str(error), flags=re.DOTALL)
-            raise GpucertError(f"cannot use {', '.join(self.files) or 'the pod credentials'}: {reason}") from None
-        return _shareable(result)
-
-
-def _shareable(configuration: Configuration) -> Configuration:
-    """Have one thread at a time see to the token, and not before each request.
-
-    Left alone, the client would start a credential plugin in every thread at once. It also reads the whole environment
-    each time, and raises KeyError when pytest removes its variable meanwhile.
-    """
-    if not (refresh := configuration.refresh_api_key_hook):
-        return configuration
-    twin, lock, due = copy.copy(configuration), threading.Lock(), 0.0  # `refresh` replaces the hook of what it is given
-
-    def seldom(_: Configuration) -> None:
-        nonlocal due
-        with lock, contextlib.suppress(KeyError):  # a token is renewed minutes early, so the next request may do it
-            if time.monotonic() >= due:
-                refresh(twin)
-                configuration.api_key, due = twin.api_key, time.monotonic() + REFRESH_SECONDS
-
-    configuration.refresh_api_key_hook = seldom
-    return configuration
+        raise GpucertError(f"cannot use {', '.join(self.files) or 'the pod credentials'}: {reason}")
 
 
 def _read(path: Path) -> dict[str, object]:

@@ -1,31 +1,39 @@
 """Requests to the API server: dictionaries in, dictionaries out, transient errors retried.
 
-This uses the raw route of the Kubernetes client. Its typed models would refuse the invalid pods that the accounting
-checks must send, and would drop fields that they do not know.
+The Kubernetes client only reads the kubeconfig. Its typed models would refuse the invalid pods that the accounting
+checks must send, and its transport can neither repeat a header nor be given a TLS context.
 """
 
 import copy
 import json
+import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import Any, TypeVar
+from urllib.parse import quote, urlencode
 
 import tenacity
 import urllib3
-from kubernetes.client import ApiClient, ApiException
+from pydantic_core import to_jsonable_python
 
 from gpucert import __version__
+from gpucert.errors import GpucertError
 from gpucert.kube.access import Access
 from gpucert.kube.objects import Obj, dig, name_of
+from gpucert.kube.renewal import Session
+from gpucert.kube.route import Headers, Route
 from gpucert.kube.throttle import Throttle
 
 PAGE = 500
-CONNECTIONS = 512
-"""Kept open at most. With fewer than there are threads, each further request would pay for a TLS handshake."""
 WATCH_SECONDS = 120
 
 Query = Mapping[str, str | int | None]
+T = TypeVar("T")
+
+_CERTIFICATE_REFUSED = re.compile("alert (certificate|bad certificate|unknown ca)")
+_CUT_OFF = "EOF occurred in violation of protocol"
+"""All that shows of a refused certificate under TLS 1.3, if the server hangs up before the request is written."""
 
 
 class ApiError(Exception):
@@ -47,21 +55,24 @@ class ApiError(Exception):
         """RBAC said no. The message names the verb and the resource."""
         return self.status == 403 and " cannot " in str(self) and "User " in str(self)
 
+    @property
+    def unauthenticated(self) -> bool:
+        """The server, or something before it, does not accept the token or the certificate."""
+        return self.status == 401 or (self.status == 0 and bool(_CERTIFICATE_REFUSED.search(str(self))))
+
+
+class NotRenewed(ApiError):
+    """The credentials were refused, and reading them again failed. The message says why."""
+
 
 class Api:
     """One cluster. Safe to share between threads."""
 
     def __init__(self, access: Access, patience: float = 60) -> None:
-        configuration = access.configuration()
-        configuration.retries = False  # urllib3's own would hide behind ours
-        configuration.connection_pool_maxsize = CONNECTIONS
-        if not configuration.verify_ssl:
-            urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
-        self._client = ApiClient(configuration)
-        self._client.user_agent = f"gpucert/{__version__}"
+        self._credentials = access.credentials()
         self._clock = {"offset": 0.0}
-        self.configuration = configuration
-        self.server: str = configuration.host
+        self.configuration = self._credentials.configuration()
+        self.server = self._credentials.server
         self.patience = patience
         self._throttle: Throttle | None = None
         self._urgent = False
@@ -88,6 +99,27 @@ class Api:
         """Call before each request."""
         if self._throttle:
             (self._throttle.go_ahead if self._urgent else self._throttle.wait_for_turn)()
+
+    def logged_in(self, send: Callable[[Route, Headers], T]) -> T:
+        """Make one request, and make it again if the credentials are refused and new ones are to be had."""
+
+        def attempt(session: Session) -> T:
+            self.take_turn()
+            return send(session.route, [("User-Agent", f"gpucert/{__version__}"), *session.login.headers])
+
+        session = self._credentials.current()
+        try:
+            return attempt(session)
+        except ApiError as error:
+            if not (error.unauthenticated or (session.login.tls.cert_file and _CUT_OFF in str(error))):
+                raise
+            try:
+                renewed = self._credentials.instead_of(session)
+            except GpucertError as failure:
+                raise NotRenewed(error.status, f"{error}; the credentials could not be renewed: {failure}") from None
+            if renewed is None:
+                raise
+        return attempt(renewed)
 
     def now(self) -> float:
         """The server's time, to the second, so that runs on machines whose clocks differ agree."""
@@ -186,26 +218,24 @@ class Api:
             raise ApiError(0, f"the answer from {self.server} broke off: {error}") from None
 
     def _open(self, method: str, path: str, query: Query, body: Obj | None, read_seconds: float) -> Any:
-        self.take_turn()
         content = "application/merge-patch+json" if method == "PATCH" else "application/json"
-        request = self._client.param_serialize(
-            method,
-            path,
-            query_params=[(key, value) for key, value in query.items() if value is not None],
-            header_params={"Content-Type": content, "Accept": "application/json, */*"},
-            body=body,
-            auth_settings=["BearerToken"],
-        )
-        try:
-            response = self._client.call_api(*request, _request_timeout=(10, read_seconds)).response
-        except (urllib3.exceptions.HTTPError, ApiException) as error:
-            reason = error.__cause__ or getattr(error, "reason", None) or error
-            raise ApiError(0, f"cannot reach {self.server}: {' '.join(str(reason).split())}") from None
-        if date := response.headers.get("Date"):
-            self._clock["offset"] = parsedate_to_datetime(date).timestamp() - time.time()
-        if response.status >= 300:
-            raise _refusal(response)
-        return response
+        about = [("Content-Type", content), ("Accept", "application/json, */*")]
+        given = urlencode({key: value for key, value in query.items() if value is not None}, quote_via=quote)
+        url = self.server + path + (f"?{given}" if given else "")
+        data = None if body is None else json.dumps(body, default=to_jsonable_python)  # YAML may have made dates
+
+        def send(route: Route, headers: Headers) -> Any:
+            try:
+                response = route.request(method, url, [*about, *headers], data, read_seconds)
+            except urllib3.exceptions.HTTPError as error:
+                raise ApiError(0, route.unreachable(error)) from None
+            if date := response.headers.get("Date"):
+                self._clock["offset"] = parsedate_to_datetime(date).timestamp() - time.time()
+            if response.status >= 300:
+                raise _refusal(response)
+            return response
+
+        return self.logged_in(send)
 
 
 def _refusal(response: Any) -> ApiError:

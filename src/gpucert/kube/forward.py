@@ -1,47 +1,81 @@
 """An HTTP request to a port of one pod, through the API server. Nothing ever dials a pod's own address."""
 
 import http.client
+import io
+import ssl
+from typing import Any
 
-import websocket
-from kubernetes.client import ApiException
-from kubernetes.stream import ws_client
+from urllib3.util.ssltransport import SSLTransport
 
-from gpucert.kube.client import Api, ApiError
-from gpucert.kube.objects import PODS
+from gpucert.kube import tunnel
+from gpucert.kube.client import Api
+from gpucert.kube.tls import Tls
 
 SECONDS = 30
 MOST_BYTES = 16 * 2**20
+
+_WANTS_TLS = "Client sent an HTTP request to an HTTPS server"
+"""Go's server says so in plain HTTP, with status 400."""
+_ALERTS = {
+    "TLSV13_ALERT_CERTIFICATE_REQUIRED": "wants a client certificate",
+    "SSLV3_ALERT_BAD_CERTIFICATE": "wants a client certificate",
+    "SSLV3_ALERT_HANDSHAKE_FAILURE": "wants a client certificate, or ciphers that gpucert lacks",
+}
+"""Which of these Go sends to a client with no certificate depends on its release and on the version of TLS."""
 
 
 class NoAnswer(Exception):
     """The way to the pod was open, and the pod did not answer."""
 
 
+class Closed(Exception):
+    """The pod answers only those who show a login or a certificate. That is no fault of the pod's."""
+
+
 def get(api: Api, namespace: str, pod: str, port: int, path: str) -> str:
-    api.take_turn()
-    configuration = api.configuration
-    headers = {"authorization": token} if (token := configuration.get_api_key_with_prefix("BearerToken")) else {}
-    url = f"{api.server}{PODS.path(namespace, pod)}/portforward"
-    websocket.setdefaulttimeout(SECONDS)
-    try:
-        tunnel = ws_client.portforward_call(
-            configuration, "GET", url, query_params=[("ports", str(port))], headers=headers
-        )
-    except ApiException as error:
-        if getattr(error.__context__, "status_code", None) == 403:
-            raise ApiError(403, f'User of this run cannot get resource "pods/portforward" in "{namespace}"') from None
-        raise ApiError(0, f"cannot forward a port of {namespace}/{pod}: {error.reason}") from None
-    connection = http.client.HTTPConnection("localhost", port)
-    connection.sock = tunnel.socket(port)
-    try:
-        connection.sock.settimeout(SECONDS)
-        connection.request("GET", path)
-        response = connection.getresponse()
-        body = response.read(MOST_BYTES).decode(errors="replace")
-    except (OSError, http.client.HTTPException) as error:
-        raise NoAnswer(f"port {port} of {namespace}/{pod}: {tunnel.error(port) or error}") from None
-    finally:
-        tunnel.close()
-    if response.status != 200:
-        raise NoAnswer(f"port {port} of {namespace}/{pod}: HTTP {response.status} {body[:200]}")
+    """Over HTTPS if the pod asks for it. Its certificate is not verified, since the tunnel can lead to no other pod."""
+    where = f"port {port} of {namespace}/{pod}"
+    for secure in (False, True):
+        with tunnel.opened(api, namespace, pod, port, SECONDS) as stream:
+            try:
+                status, body = _exchange(stream, port, path, secure=secure)
+            except (OSError, http.client.HTTPException) as error:
+                if isinstance(error, ssl.SSLError) and (wish := _ALERTS.get(error.reason)):
+                    raise Closed(f"{where} {wish}") from None
+                raise NoAnswer(f"{where}: {stream.error or error}") from None
+        if not (status == 400 and _WANTS_TLS in body):
+            break
+    if status in (401, 403):
+        raise Closed(f"{where} wants a login (HTTP {status})")
+    if status != 200:
+        raise NoAnswer(f"{where}: HTTP {status} {body[:200]}")
     return body
+
+
+def _exchange(stream: Any, port: int, path: str, *, secure: bool) -> tuple[int, str]:
+    connection = http.client.HTTPConnection("localhost", port)
+    connection.sock = _AsSocket(SSLTransport(stream, Tls(verify=False).for_server()) if secure else stream)
+    connection.request("GET", path)
+    with connection.getresponse() as response:
+        body = response.read(MOST_BYTES)
+        if response.length and len(body) < MOST_BYTES:
+            raise ConnectionError("the answer broke off")
+        return response.status, body.decode(errors="replace")
+
+
+class _AsSocket(io.RawIOBase):
+    """What http.client needs of a socket."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream, self.sendall = stream, stream.sendall
+
+    def makefile(self, _mode: str) -> io.BufferedReader:
+        return io.BufferedReader(_AsSocket(self._stream))  # it outlives this, which http.client may close first
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._stream.recv(len(buffer)) or b""
+        buffer[: len(data)] = data
+        return len(data)
