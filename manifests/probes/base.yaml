@@ -6,6 +6,7 @@ metadata:
   annotations:
     sidecar.istio.io/inject: "false"
     linkerd.io/inject: disabled
+    karpenter.sh/do-not-disrupt: "true" # else a node with only probes counts as empty
 spec:
   restartPolicy: Never
   terminationGracePeriodSeconds: 5

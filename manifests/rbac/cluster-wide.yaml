@@ -19,7 +19,7 @@ rules:
   # Discovery, and the nodes that other runs have taken.
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
-  - {apiGroups: [resource.k8s.io], resources: [resourceslices, resourceclaims], verbs: [list]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceslices, resourceclaims, devicetaintrules], verbs: [list]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list]}
   - {apiGroups: [nvidia.com], resources: [clusterpolicies, gpuclusters], verbs: [list]}
   - {apiGroups: [""], resources: [limitranges], verbs: [list]}

@@ -85,9 +85,10 @@ class Suite:
         applies: Applies | None = None,
         profiles: tuple[str, ...] | None = None,
         vendor: str | None = None,
+        probe: str | None = None,
     ) -> Callable[[F], F]:
         """A test that fails the run. Its docstring is the requirement."""
-        check = self.declare(name, finding, subject, applies=applies, profiles=profiles, vendor=vendor)
+        check = self.declare(name, finding, subject, applies=applies, profiles=profiles, vendor=vendor, probe=probe)
         return lambda test: pytest.mark.gpucert(check)(test)
 
     def advice(

@@ -34,6 +34,10 @@ class Finding:
     layer: Layer
     summary: str
     next_step: str
+    isolated: bool = False
+    """It breaks nothing else on the node, and nothing else causes it."""
+    remedy: Literal["replace", "reset"] | None = None
+    """What a card needs. One that must be replaced is not reset first."""
 
 
 class Problem(Exception):
@@ -42,14 +46,17 @@ class Problem(Exception):
 
 
 class ClusterFault(Problem, AssertionError):
-    """The cluster is wrong. A check of the whole cluster names the `nodes` to blame."""
+    """The cluster is wrong. A check of the whole cluster names the `nodes` to blame, and one of a node its `gpus`."""
 
     outcome = "failed"
 
-    def __init__(self, evidence: str, finding: Finding | None = None, nodes: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self, evidence: str, finding: Finding | None = None, nodes: tuple[str, ...] = (), gpus: tuple[str, ...] = ()
+    ) -> None:
         super().__init__(evidence)
         self.finding = finding
         self.nodes = nodes
+        self.gpus = gpus
 
 
 class Blocked(Problem):
@@ -65,7 +72,7 @@ class Blocked(Problem):
 class CouldNotAsk(Problem):
     """No answer came, or the answer could not be read."""
 
-    outcome = "error"
+    outcome: ClassVar[Outcome] = "error"
 
 
 class Untested(Problem):
@@ -76,6 +83,10 @@ class Untested(Problem):
 
 class Unavailable(Untested):
     """The GPUs are in other hands: a tenant's, another run's or an administrator's. `min_coverage` may excuse it."""
+
+
+class Unsuited(Untested):
+    """The image was built for a newer driver, or for another GPU or processor."""
 
 
 class NotApplicable(Problem):

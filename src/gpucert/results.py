@@ -111,6 +111,8 @@ class NodeResult(BaseModel):
     gpus_found: int
     gpus: list[Gpu]
     holders: list[str]
+    left_out: dict[str, int] = {}
+    """By vendor, the GPUs that no selected check is about. `gpus_found` does not count them."""
     machine: str | None = None
     """The system UUID, which tells a replaced machine from an earlier one of the same name."""
     driver: str | None = None

@@ -2,7 +2,7 @@
 
 from gpucert.checks import Suite
 from gpucert.diagnosis import findings, stack
-from gpucert.fixtures.claims import Holding, LifeCycles, claimable
+from gpucert.fixtures.claims import Holding, LifeCycles, as_published, claimable
 from gpucert.fixtures.survey import Survey
 from gpucert.inventory.node import GpuNode
 from gpucert.outcomes import ClusterFault, Finding, Untested
@@ -24,7 +24,10 @@ NOT_INJECTED = Finding(
     "On {node}: compare the DRA driver's CDI folders with containerd's cdi_spec_dirs; restart the driver's pod",
 )
 EXPOSED = Finding(
-    "runtime", "A pod with no claim sees a GPU", "On {node}: look for /dev/dri in the runtime's base spec"
+    "runtime",
+    "A pod with no claim sees a GPU",
+    "On {node}: look for /dev/dri in the runtime's base spec",
+    isolated=True,
 )
 NO_COMPUTE = Finding("driver", "OpenCL cannot compute on an Intel GPU", "On {node}: dmesg | grep -i -e i915 -e 'xe '")
 
@@ -61,8 +64,8 @@ def test_pod_sees_the_intel_gpu_that_it_claimed(intel_gpu: Holding) -> None:
 @suite.check("nvidia_device", NOT_INJECTED, subject="node", applies=_claims_nvidia, vendor="nvidia")
 def test_pod_sees_only_the_nvidia_gpus_of_the_slices(survey: Survey, node: GpuNode) -> None:
     """Every NVIDIA GPU that a claim puts into a pod must be one that the node's ResourceSlices publish."""
-    published = {each.attributes.get("uuid") for each in node.devices}
-    seen = {device for each in survey.samples if each.resource.claimed for device in each.devices}
+    published = {each.attributes.get("uuid") or each.card for each in node.devices}
+    seen = {uuid for each in survey.samples if each.resource.claimed for uuid in as_published(each.listed, node)}
     assert seen <= published, f"no slice has {some(sorted(seen - published))}"
 
 

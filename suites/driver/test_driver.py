@@ -2,12 +2,12 @@
 
 from packaging.version import Version
 
-from gpucert.checks import Fleet, Suite
+from gpucert.checks import Fleet, Suite, note, warn
 from gpucert.config.values import driver_specifier
 from gpucert.fixtures import health
 from gpucert.fixtures.survey import MISCOUNT, Survey
 from gpucert.options import PROFILES
-from gpucert.outcomes import Finding, NotApplicable
+from gpucert.outcomes import ClusterFault, Finding, NotApplicable
 from gpucert.parsers.smi_xml import GpuStatus
 from gpucert.run.plan import Plan
 from gpucert.text import some
@@ -18,6 +18,7 @@ WRONG_VERSION = Finding(
     "driver",
     "The driver is not the version that `expect.driver` asks for",
     "kubectl get node {node} -L nvidia.com/gpu-driver-upgrade-state",
+    isolated=True,
 )
 
 
@@ -54,11 +55,52 @@ def test_no_uncorrected_ecc_errors(gpu: GpuStatus) -> None:
 
 @suite.check("row_remap", health.BAD_ROWS)
 def test_no_row_remap_is_pending_or_failed(gpu: GpuStatus) -> None:
-    """A GPU must have no row remap or page retirement that is pending or has failed."""
+    """A GPU must have no row remap or page retirement that is pending or has failed, and at most 62 retired pages."""
     if gpu.remap_pending is None and gpu.remap_failed is None:
         raise NotApplicable("the card reports no row remapping")
-    assert not gpu.remap_failed, "a row remap failed"
+    if gpu.remap_failed:
+        raise ClusterFault("a row remap failed", health.WORN_OUT)
+    if (gpu.retired_pages or 0) > health.MOST_RETIRED_PAGES:
+        raise ClusterFault(f"{gpu.retired_pages} pages are retired", health.WORN_OUT)
     assert not gpu.remap_pending, "a row remap is pending"
+
+
+@suite.check("sram", health.WORN_OUT)
+def test_sram_errors_are_below_the_threshold(gpu: GpuStatus) -> None:
+    """A GPU must not have passed NVIDIA's threshold of uncorrectable SRAM errors, at which it is returned."""
+    if gpu.sram_threshold_exceeded is None:
+        if gpu.ecc_mode == "Enabled" and gpu.remap_failed is not None:
+            note("Some cards gave no SRAM error status, which needs driver 550 and may need root: it was not judged.")
+        raise NotApplicable("the card reports no SRAM error status")
+    assert not gpu.sram_threshold_exceeded, "the threshold of SRAM errors is exceeded"
+
+
+@suite.check("repairs", health.BAD_ROWS)
+def test_no_repair_is_pending_or_impossible(gpu: GpuStatus) -> None:
+    """A GPU must have no unrepairable memory, and no repair of a channel or a processor cluster that is pending."""
+    if not gpu.repairs:
+        raise NotApplicable("the card reports no repairs")
+    if gpu.repairs.get("unrepairable_memory"):
+        raise ClusterFault("unrepairable_memory is set", health.WORN_OUT)
+    assert not any(gpu.repairs.values()), f"{some(tag for tag, raised in gpu.repairs.items() if raised)} is set"
+
+
+@suite.check("fabric", health.NO_FABRIC)
+def test_gpu_has_joined_a_healthy_fabric(gpu: GpuStatus) -> None:
+    """A GPU's registration with its NVLink fabric must not fail, nor that be unhealthy. Less than that only warns."""
+    if not gpu.fabric:
+        raise NotApplicable("the card is in no NVLink fabric")
+    assert not gpu.fabric_faults, some(gpu.fabric_faults)
+    if gpu.fabric_doubts:
+        warn(some(gpu.fabric_doubts))
+
+
+@suite.check("mig", health.EMPTY_MIG)
+def test_gpu_in_mig_mode_has_instances(gpu: GpuStatus) -> None:
+    """A GPU that is in MIG mode must have an instance."""
+    if gpu.mig_mode != "Enabled":
+        raise NotApplicable("the card is not in MIG mode")
+    assert not gpu.empty_mig, "MIG mode is enabled, with no instance"
 
 
 @suite.check("slowdown", health.SLOWED)

@@ -2,15 +2,17 @@
 
 import re
 from collections import Counter, defaultdict
+from typing import cast
 
-from gpucert.checks import Fleet, Suite
+from gpucert.checks import Fleet, Suite, warn
 from gpucert.diagnosis import findings, stack
 from gpucert.fixtures.survey import Survey
 from gpucert.inventory.node import GpuNode
 from gpucert.options import PROFILES
 from gpucert.outcomes import Blocked, ClusterFault, Finding, NotApplicable, Untested
+from gpucert.probes.probe import Observe
 from gpucert.run.plan import Plan
-from gpucert.text import some
+from gpucert.text import count, some
 
 suite = Suite("inventory", order=10, profiles=PROFILES[:3])
 
@@ -23,6 +25,7 @@ CLONED = Finding(
     "driver",
     "Two GPUs have the same UUID",
     "On {node}: nvidia-smi -L; look for a cloned virtual machine, or one machine registered as two nodes",
+    isolated=True,
 )
 
 
@@ -45,8 +48,49 @@ def test_every_device_is_healthy(offering_node: GpuNode) -> None:
     if not offering_node.advertised:
         raise Blocked(stack.why_nothing_is_offered(offering_node))
     for each in offering_node.resources:
-        if not offering_node.is_leftover(each):
-            assert each.allocatable == each.capacity, f"{each.allocatable} of {each.capacity} {each.name} are healthy"
+        if each.allocatable != each.capacity and not offering_node.is_leftover(each):
+            counts = f"{each.allocatable} of {each.capacity} {each.name} are healthy"
+            why = stack.withdrawn_by_plugin(offering_node)
+            raise ClusterFault(f"{counts}; {why}", why.finding, gpus=why.gpus) if why else ClusterFault(counts)
+
+
+@suite.check("known", findings.NOT_ADVERTISED, applies=lambda node: bool(node.unknown))
+def test_gpus_have_known_names(ready_node: GpuNode) -> None:
+    """NVIDIA GPUs must be offered under names that gpucert knows, or that `resources` lists."""
+    raise stack.unknown_offer(ready_node) or Blocked(stack.why_nothing_is_offered(ready_node))
+
+
+@suite.check("vendor", findings.NOT_ADVERTISED, applies=lambda node: bool(node.foreign), vendor="other")
+def test_gpus_are_of_a_known_vendor(node: GpuNode) -> None:
+    """A GPU that no probe can test is untested, unless `resources.ignore` leaves it out."""
+    offered = some(f"{each.name} ({each.capacity})" for each in node.foreign)
+    raise Untested(f"no probe can test {offered}; add it to `resources.ignore`, or leave the node out")
+
+
+@suite.check(
+    "count", findings.MISSING_GPU, applies=lambda node: bool(node.cards and node.counts_due), probe="headcount"
+)
+def test_node_has_the_gpus_that_its_labels_count(offering_node: GpuNode, observe: Observe) -> None:
+    """A node must have as many GPUs as its instance type has, and as feature discovery has counted."""
+    node = offering_node
+    if not node.advertised:
+        raise Blocked(stack.why_nothing_is_offered(node))
+    cards, (label, due) = node.cards, max(node.counts_due.items(), key=lambda each: each[1])
+    if node.has_mig or any(each.shared for each in node.advertised):  # only pods can tell slots from cards
+        survey = cast(Survey, observe("headcount"))
+        if (cards := len(survey.gpus)) < due and survey.left_out:
+            raise survey.left_out
+    short = f"by {label}, the node should have {count(due, 'GPU')} and has {cards}"
+    if cards < due and (node.offers_only_some or node.hami_register):
+        return warn(f"{short} under the names that gpucert tests; its plugin may be told to leave some out")
+    assert cards >= due, short
+    return None
+
+
+@suite.advice("one_offer", applies=lambda node: node.offered_twice)
+def test_gpus_are_offered_once(node: GpuNode) -> None:
+    """A device plugin and the DRA driver should not both offer a card: neither knows what the other hands out."""
+    assert not node.offered_twice, "both a device plugin and the DRA driver offer the node's GPUs"
 
 
 @suite.advice("leftovers")
@@ -84,13 +128,19 @@ def test_cluster_is_as_expected(plan: Plan, fleet: Fleet) -> None:
         raise NotApplicable("`expect` counts the whole cluster, and only some nodes are selected")
     if expect.features and plan.cluster.pods_denied:
         raise Untested(plan.cluster.pods_denied)
-    gpus = sum(each.gpus_found for each in fleet.nodes)
-    for what, wanted, found in (("GPU nodes", expect.gpu_nodes, len(fleet.nodes)), ("GPUs", expect.gpus, gpus)):
+    nodes = plan.cluster.nodes.values()  # other vendors' GPUs do not count
+    gpus = sum(each.gpus_found for each in fleet.nodes) - sum(each.foreign_gpus for each in nodes)
+    for what, wanted, found in (
+        ("GPU nodes", expect.gpu_nodes, sum(bool(n.gpus) for n in nodes)),
+        ("GPUs", expect.gpus, gpus),
+    ):
         if wanted and not wanted.least <= found <= wanted.most:
             wrong.append(f"expected {wanted} {what} and found {found}")
     wrong += [f"expected the feature {each}" for each in expect.features if each not in plan.cluster.features]
     if wrong:
-        mute = [node for node in plan.cluster.nodes.values() if node.nvidia and node.ready and not node.advertised]
+        mute = [node for node in nodes if node.nvidia and node.ready and not node.advertised]
+        if mute and all(stack.starting(each) or stack.unknown_offer(each) for each in mute):
+            raise Untested(f"{'; '.join(wrong)}, but the GPUs of {some(each.name for each in mute)} cannot be counted")
         if mute:  # its GPUs cannot be counted, and its features cannot be seen
             raise ClusterFault("; ".join(wrong), stack.why_nothing_is_offered(mute[0]).finding, (mute[0].name,))
         if any(each.sees_no_gpu_node for each in plan.cluster.policies):

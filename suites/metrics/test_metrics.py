@@ -1,22 +1,30 @@
 """Each node's dcgm-exporter tells the truth about every GPU, also those that tenants hold."""
 
-from gpucert.checks import Suite, warn
+from gpucert.checks import Suite, note, warn
 from gpucert.diagnosis import findings, stack
+from gpucert.fixtures import health
 from gpucert.fixtures.exporter import FROZEN, Exported, Rise, Scrape, has_exporter
 from gpucert.inventory.node import GpuNode
-from gpucert.outcomes import ClusterFault, Finding, NotApplicable
+from gpucert.outcomes import Blocked, ClusterFault, Finding, NotApplicable
 from gpucert.text import some
 
 suite = Suite("metrics", order=70, applies=has_exporter)
 
-IMPLAUSIBLE = Finding("monitoring", "The exporter reports impossible values", "Restart the dcgm-exporter pod on {node}")
+IMPLAUSIBLE = Finding(
+    "monitoring", "The exporter reports impossible values", "Restart the dcgm-exporter pod on {node}", isolated=True
+)
 FATAL_XID = Finding(
     "hardware",
-    "A GPU has had a fatal XID, or has run out of spare memory rows",
+    "A GPU has had a fatal XID",
     "On {node}: dmesg | grep -i xid. The exporter repeats its last XID until it restarts, also after a repair",
+    isolated=True,
+    remedy="reset",
 )
 NOT_SCRAPED = Finding(
-    "monitoring", "Prometheus lacks a node's GPU series", "Look for the exporter among Prometheus's targets"
+    "monitoring",
+    "Prometheus lacks a node's GPU series",
+    "Look for the exporter among Prometheus's targets",
+    isolated=True,
 )
 
 PLAUSIBLE = {
@@ -29,17 +37,32 @@ PLAUSIBLE = {
     "SM_CLOCK": (0, 10_000),
     "PROF_GR_ENGINE_ACTIVE": (0, 1.01),
 }
-FATAL_XIDS = {48, 62, 64, 74, 79, 95, 119, 120, 140}
-APPLICATION_XIDS = {0, 13, 31, 43, 45, 68, 109}
-"""The device plugin ignores these too."""
+FATAL_XIDS = {46, 48, 54, 62, 64, 74, 79, 95, 110, 119, 120, 136, 140, 143, 151, 155, 156, 158}
+APPLICATION_XIDS = {0, 13, 31, 43, 68}
+DOUBTFUL_XIDS = {45, 109}
+"""The device plugin ignores both kinds. But 45 follows graver XIDs and hides them, and 109 may call for a reset."""
 
 
 @suite.check("series", stack.NO_METRICS)
-def test_every_gpu_has_series(scrape: Scrape) -> None:
+def test_every_gpu_has_series(node: GpuNode, scrape: Scrape) -> None:
     """The node's exporter must have series for every GPU."""
     absent = [uuid for uuid in scrape.probed if uuid not in scrape.gpus]
     assert not absent, f"there is no series for {some(absent)}"
-    assert len(scrape.gpus) >= scrape.cards, f"there are series for {len(scrape.gpus)} of {scrape.cards} GPUs"
+    counts = f"there are series for {len(scrape.gpus)} of {scrape.cards} GPUs"
+    unhealthy = sum(each.capacity - each.allocatable for each in node.resources if not node.is_leftover(each))
+    if 0 < scrape.cards - len(scrape.gpus) <= unhealthy:
+        raise Blocked(ClusterFault(f"{counts}, and some are unhealthy", findings.UNHEALTHY))
+    assert len(scrape.gpus) >= scrape.cards, counts
+
+
+@suite.check("count", findings.MISSING_GPU)
+def test_every_exported_gpu_is_offered(node: GpuNode, scrape: Scrape) -> None:
+    """The node must offer every GPU that its exporter knows."""
+    if not scrape.counted or node.offers_only_some or node.hami_register:
+        raise NotApplicable("the node's cards cannot be counted, or it is told to offer only some")
+    assert len(scrape.gpus) <= scrape.cards, (
+        f"the exporter knows {len(scrape.gpus)} GPUs, and pods can get {scrape.cards}"
+    )
 
 
 @suite.check("plausible", IMPLAUSIBLE)
@@ -53,12 +76,17 @@ def test_values_are_plausible(exported: Exported) -> None:
 @suite.check("xid", FATAL_XID)
 def test_no_fatal_xid_or_remap_failure(node: GpuNode, exported: Exported) -> None:
     """No GPU may report a fatal XID or a failed row remap."""
-    assert not any(exported.values("ROW_REMAP_FAILURE")), "a row remap failed"
-    for xid in {int(each) for each in exported.values("XID_ERRORS")} - APPLICATION_XIDS:
-        if any(each.allocatable < each.capacity for each in node.advertised):
-            raise ClusterFault(f"its last XID is {xid}", findings.UNHEALTHY)
-        assert xid not in FATAL_XIDS, f"its last XID is {xid}"
-        warn(f"its last XID is {xid}")
+    if any(exported.values("ROW_REMAP_FAILURE")):
+        raise ClusterFault("a row remap failed", health.WORN_OUT)
+    if exported.xids is None:
+        note(
+            "Some exporters have no XID series, as on a healthy card or where none is collected: no XID was seen there."
+        )
+    for xid in sorted((exported.xids or set()) - APPLICATION_XIDS, key=lambda xid: (xid not in FATAL_XIDS, xid)):
+        if xid not in DOUBTFUL_XIDS and any(each.allocatable < each.capacity for each in node.advertised):
+            raise ClusterFault(f"it has had XID {xid}", findings.UNHEALTHY)
+        assert xid not in FATAL_XIDS, f"it has had XID {xid}"
+        warn(f"it has had XID {xid}")
 
 
 @suite.advice("idle")

@@ -29,6 +29,8 @@ def test_every_operand_is_ready(ready_node: GpuNode, plan: Plan) -> None:
         raise Untested(denied)
     if not ready_node.operands and not ready_node.daemon_sets:
         raise NotApplicable("no pod drives the node's GPUs")
+    for each in stack.needless(ready_node):
+        warn(f"{each}, and something else serves the node's GPUs")
     if ailing := stack.unready(ready_node):
         raise _caused(ready_node, some(ailing))
 

@@ -19,6 +19,7 @@ LEAK = Finding(
     "runtime",
     "A pod that asks for no GPU sees the node's GPUs",
     "On {node}: set accept-nvidia-visible-devices-envvar-when-unprivileged to false; use volume-mounts or CDI",
+    isolated=True,
 )
 
 

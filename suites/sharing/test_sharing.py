@@ -21,7 +21,10 @@ STALE_CONFIG = Finding(
     "Restart the device plugin on {node}: it does not notice edits to its ConfigMap",
 )
 CAPPED = Finding(
-    "runtime", "A pod on a time-sliced GPU does not see its whole memory", "On {node}: cat /etc/ld.so.preload"
+    "runtime",
+    "A pod on a time-sliced GPU does not see its whole memory",
+    "On {node}: cat /etc/ld.so.preload",
+    isolated=True,
 )
 WRONG_PARTITION = Finding(
     "device-plugin",
@@ -39,8 +42,8 @@ NOT_ENFORCED = Finding(
 def test_slots_are_cards_times_replicas(node: GpuNode, crowd: Crowd) -> None:
     """A shared resource must advertise as many slots as there are cards, times the replicas."""
     resource, cards = crowd.resource, len(crowd.pods_per_device)
-    if node.tenants:  # they may hide whole cards
-        cards = max(cards, node.labelled_count or resource.devices)
+    if node.tenants:  # they may hide whole cards. The label also counts those in MIG mode
+        cards = max(cards, (not node.has_mig and node.labelled_count) or resource.devices)
     replicas = resource.sharing.replicas
     assert resource.capacity == cards * replicas, (
         f"{resource.capacity} slots for {cards} cards with {replicas} replicas"

@@ -49,6 +49,11 @@ class Cluster:
         found = self.list(objects.PODS, labelSelector=labels.RUN)
         return [each for each in found if phase in (None, each["status"]["phase"])]
 
+    def await_running(self, *names):
+        for name in names:
+            path = objects.PODS.path("default", name)
+            eventually(lambda path=path: self.api.get(path)["status"]["phase"] == "Running")
+
     def leftovers(self):
         kinds = [getattr(objects, name) for name in RUN_KINDS]
         return [

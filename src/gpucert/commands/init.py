@@ -1,6 +1,7 @@
 """`gpucert init`."""
 
 import argparse
+from dataclasses import replace
 
 from packaging.version import Version
 
@@ -18,6 +19,7 @@ def main(arguments: argparse.Namespace) -> int:
         raise BadUsage(f"{path} exists already; move it, or name another file with --config")
     with target.connected(Access.find(arguments.kubeconfig, arguments.context), config.Timeouts().api) as api:
         cluster = discover(api, Selection())
+    cluster = replace(cluster, nodes={name: node for name, node in cluster.nodes.items() if node.gpus})
     if not cluster.nodes:
         raise GpucertError(f"{cluster.server} has no GPU node, so there is nothing to expect")
     try:

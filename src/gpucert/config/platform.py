@@ -8,6 +8,8 @@ from gpucert.config.values import File, Image, Name, Section
 class PlatformImages(Section):
     nbody: Image = "nvcr.io/nvidia/k8s/cuda-sample:nbody-cuda11.7.1-ubuntu18.04"
     """For the load of `metrics.load`."""
+    vectoradd_fallback: Image = "nvcr.io/nvidia/k8s/cuda-sample:vectoradd-cuda11.7.1-ubuntu20.04"
+    """For drivers that `vectoradd` does not suit, and for the plain pod that is tried before a node is blamed."""
     shell: Image = "docker.io/library/busybox:1.37.0"
     """For the claims of Intel GPUs."""
     intel_compute: Image = "docker.io/intel/oneapi-runtime:2025.3.1-0-devel-ubuntu24.04"
@@ -19,6 +21,13 @@ class Runtime(Section):
     """The runtime classes to try, with `none` for no class. By default, those that GPU pods would use."""
     forbid_leak: bool = False
     """Fail, and not only warn, if a pod that asks for no GPU sees one."""
+
+
+class ResourceNames(Section):
+    gpus: list[str] = []
+    """More extended resources that stand for NVIDIA GPUs, such as `nvidia.com/l40s`. A name may hold `*`."""
+    ignore: list[str] = []
+    """Resources and DRA drivers to leave out, such as `amd.com/gpu`. A name may hold `*`."""
 
 
 class Intel(Section):
@@ -36,6 +45,8 @@ class Prometheus(Section):
 
 
 class PlatformSettings(Section):
+    resources: ResourceNames = ResourceNames()
+    """GPUs under a name that gpucert does not know are `untested` until it is listed here."""
     runtime: Runtime = Runtime()
     """For the suite `runtime`."""
     intel: Intel = Intel()

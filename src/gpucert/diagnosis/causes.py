@@ -1,41 +1,70 @@
-"""Reducing the faults of all checks to causes: the lowest layer on each node, and each kind of fault once."""
+"""Reducing the faults of all checks to causes: on each node those that nothing explains, and each kind once."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 
-from gpucert.outcomes import LAYERS, Finding
+from gpucert.outcomes import LAYERS, Finding, Layer
 from gpucert.results import Cause, Suspicion
 
 EVIDENCE_LINES = 20
 _SHOW_IN_MANY_WAYS = ("runtime", "device-plugin")
 """One fault in these layers fails different probes differently. The first to meet it names it."""
+_UNDER_PODS: tuple[Layer, ...] = ("hardware", "driver", "runtime", "device-plugin")
+_STANDS_ON: dict[Layer, tuple[Layer, ...]] = {
+    "driver": ("hardware",),
+    "runtime": ("hardware", "driver"),
+    "operator": ("hardware", "driver", "runtime"),
+    "labels": ("driver", "runtime", "operator"),
+    "device-plugin": ("hardware", "driver", "runtime", "operator", "labels"),
+    "scheduler": ("device-plugin",),
+    "monitoring": ("hardware", "driver", "runtime", "operator", "labels"),
+    "workload": _UNDER_PODS,
+    "performance": _UNDER_PODS,
+    "unknown": LAYERS[:-1],
+}
+"""The layers whose faults can show as a fault of each."""
+_GRAVITY = {"replace": 0, "reset": 1, None: 2}
 
 
 def causes(suspicions: Iterable[Suspicion]) -> list[Cause]:
     by_node: dict[str | None, list[Suspicion]] = defaultdict(list)
-    for each in sorted(suspicions, key=lambda each: (each.blocked, LAYERS.index(each.finding.layer))):
-        if not any(_explains(lower, each) for lower in by_node[each.node]):
-            by_node[each.node].append(each)
+    for each in sorted(suspicions, key=lambda each: (each.blocked, _rank(each.finding))):
+        kept = by_node[each.node]
+        if (place := next((n for n, graver in enumerate(kept) if _is_part_of(each, graver)), None)) is not None:
+            kept[place] = kept[place].model_copy(update={"evidence": f"{kept[place].evidence}; also {each.evidence}"})
+        elif not any(_explains(lower, each) for lower in kept):
+            kept.append(each)
 
     by_finding: dict[Finding, list[Suspicion]] = defaultdict(list)
     for node in sorted(by_node, key=lambda node: node or ""):
         for each in by_node[node]:
             by_finding[each.finding].append(each)
-    found = [_cause(finding, group) for finding, group in by_finding.items()]
-    return sorted(found, key=lambda cause: (LAYERS.index(cause.layer), cause.summary))
+    return [_cause(each, by_finding[each]) for each in sorted(by_finding, key=lambda each: (_rank(each), each.summary))]
+
+
+def _rank(finding: Finding) -> tuple[int, int]:
+    return LAYERS.index(finding.layer), _GRAVITY[finding.remedy]
+
+
+def _is_part_of(other: Suspicion, graver: Suspicion) -> bool:
+    """One card gets one remedy."""
+    if other.blocked or other.gpu is None or other.gpu != graver.gpu or other.finding == graver.finding:
+        return False
+    return bool(other.finding.remedy and graver.finding.remedy)
 
 
 def _explains(lower: Suspicion, higher: Suspicion) -> bool:
-    """A fault accounts for those above it on the same GPU; a fault of the whole node, for those on any of its GPUs."""
-    if higher.blocked and LAYERS.index(lower.finding.layer) <= LAYERS.index(higher.finding.layer):
-        return True
-    if lower.finding == higher.finding:
-        return lower.gpu == higher.gpu or higher.gpu is None
-    if lower.gpu is not None:
-        return lower.gpu == higher.gpu
-    if lower.node is not None and lower.finding.layer == higher.finding.layer in _SHOW_IN_MANY_WAYS:
-        return True
-    return lower.node is not None and LAYERS.index(lower.finding.layer) < LAYERS.index(higher.finding.layer)
+    """A fault accounts for those that stand on it on the same GPU; one of the whole node, on any of its GPUs."""
+    below, above = lower.finding, higher.finding
+    if below == above:
+        return higher.blocked or lower.gpu == higher.gpu or higher.gpu is None
+    if higher.blocked and (below.layer == above.layer or not below.isolated):
+        return LAYERS.index(below.layer) <= LAYERS.index(above.layer)
+    if lower.node is None or lower.gpu not in (None, higher.gpu):
+        return False
+    if below.isolated or above.isolated:
+        return below.layer == "hardware" and above.layer == "unknown" and lower.gpu == higher.gpu
+    return below.layer in _STANDS_ON.get(above.layer, ()) or below.layer == above.layer in _SHOW_IN_MANY_WAYS
 
 
 def _cause(finding: Finding, group: list[Suspicion]) -> Cause:

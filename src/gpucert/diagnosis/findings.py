@@ -9,12 +9,33 @@ NODE_DOWN = Finding("unknown", "The node is not Ready", f"{DESCRIBE}; then on it
 NOT_ADVERTISED = Finding(
     "device-plugin",
     "The node has GPUs but offers none to pods",
-    f"{ON_NODE}; then read the device plugin's log: one that finds no device lacks the nvidia runtime",
+    f"{ON_NODE}; then read the log of the pod that should hand them out",
+)
+MISSING_GPU = Finding(
+    "hardware",
+    "A GPU that the node should have is missing",
+    "On {node}: lspci -d 10de:; nvidia-smi -L; dmesg | grep NVRM. On a cloud, replace the machine",
+    isolated=True,
+)
+OFF_THE_BUS = Finding(
+    "hardware",
+    "A GPU no longer answers on the PCIe bus",
+    "kubectl cordon {node}; then on it: dmesg | grep -i xid; lspci -d 10de:",
+)
+NEEDS_RESET = Finding(
+    "hardware", "A GPU needs a reset", "On {node}: dmesg | grep -i xid; drain it and reset the GPU", remedy="reset"
+)
+DEAD_WEBHOOK = Finding(
+    "scheduler",
+    "An admission webhook does not answer, and so blocks new pods",
+    "kubectl get mutatingwebhookconfigurations,validatingwebhookconfigurations; repair or remove the one named",
+    isolated=True,
 )
 UNHEALTHY = Finding(
     "hardware",
     "The device plugin marked a GPU unhealthy",
     "On {node}: dmesg | grep -i xid; after the repair, restart the device plugin",
+    isolated=True,
 )
 LOST_LABELS = Finding(
     "labels",
@@ -29,12 +50,12 @@ UNREGISTERED = Finding(
 NOT_PREPARED = Finding(
     "device-plugin",
     "The kubelet cannot prepare a pod's claim",
-    "Restart the DRA driver's pod on {node}; kubelets 1.34.0 and 1.34.1 hang here after 30 idle minutes",
+    "Read the log of the DRA driver's pod on {node}, and restart it; kubelets 1.34.0 and 1.34.1 hang here when idle",
 )
 PHANTOM = Finding(
     "device-plugin",
     "GPUs count as taken although no pod holds them",
-    "kubectl describe node {node}; after a force-delete, restart its kubelet or reboot it",
+    "kubectl describe node {node}; after a force-delete, restart its kubelet",
 )
 NOT_SCHEDULED = Finding(
     "scheduler",
@@ -55,7 +76,7 @@ NOT_STARTED = Finding("runtime", "A GPU pod does not start", "On {node}: journal
 NOT_ADMITTED = Finding(
     "device-plugin",
     "The kubelet refuses a GPU pod that the scheduler placed",
-    "On {node}: journalctl -u kubelet | grep -i allocate; restarting the kubelet clears stale allocations",
+    "On {node}: journalctl -u kubelet | grep -i allocate; then read the device plugin's log",
 )
 HUNG = Finding("unknown", "A probe hangs", "On {node}: dmesg | grep -i -e xid -e nvrm")
 CRASHED = Finding(

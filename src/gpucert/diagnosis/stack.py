@@ -1,16 +1,19 @@
 """Looking down a node's stack of operands for the one that the others are waiting on."""
 
 from collections.abc import Iterable, Iterator
+from typing import get_args
 
 from gpucert.diagnosis import findings, rules
 from gpucert.inventory.node import GpuNode
 from gpucert.inventory.operands import DaemonSet, Operand, Role
-from gpucert.outcomes import LAYERS, ClusterFault, Finding
+from gpucert.outcomes import LAYERS, ClusterFault, Finding, Untested
+from gpucert.parsers import plugin_log
 from gpucert.text import excerpt, some
 
 _LOG = f"{findings.ON_NODE}; then kubectl logs --all-containers on the pod that the evidence names"
 
 NO_METRICS = Finding("monitoring", "The node's GPU metrics are not exported", _LOG)
+EXPORTER_CRASHES = Finding("monitoring", "The node's exporter or its host engine crashes", _LOG, isolated=True)
 NO_DRIVER = Finding("driver", "The driver does not come up", _LOG)
 NO_TOOLKIT = Finding("runtime", "The container toolkit does not come up", _LOG)
 NO_PLUGIN = Finding("device-plugin", "The pod that hands out the node's GPUs is not Ready", _LOG)
@@ -50,12 +53,50 @@ CHAIN: dict[str, Finding] = {
 }
 PLUGINS: tuple[Role, ...] = ("device-plugin", "hami", "dra-nvidia")
 MONITORS: tuple[Role, ...] = ("dcgm", "exporter")
+DRIVER_SECONDS = 21 * 60
+"""What the operator's startup probe gives a driver."""
+CHAIN_SECONDS = 5 * 60
+"""For the operands that wait for it, once the driver is up."""
 
 
 def unready(node: GpuNode) -> list[str]:
     """Each operand that is not Ready, or is not there at all."""
-    ailing = [each for each in node.operands if not each.ready and (each.daemon_set or each.failing)]
+    ailing = [each for each in _ailing(node) if each.daemon_set or each.failing]
     return [*map(str, ailing), *(f"{each.namespace}/{each.name} has no pod here" for each in _absent(node))]
+
+
+def needless(node: GpuNode) -> list[Operand]:
+    """Device plugins that crash before they register, while something else offers every GPU."""
+    if not node.advertised or any(each.allocatable < each.capacity for each in node.advertised):
+        return []
+    crashing = (each for each in node.operands if each.role == "device-plugin" and each.failing and not each.ready)
+    return [each for each in crashing if "Registered device plugin" not in each.said]
+
+
+def _ailing(node: GpuNode) -> list[Operand]:
+    unready = [each for each in node.operands if not each.ready]
+    return [each for each in unready if each not in needless(node)]
+
+
+def starting(node: GpuNode) -> str | None:
+    """Why the stack may yet come up by itself: its driver is new, and nothing has crashed or said what is wrong."""
+    ailing = sorted(_ailing(node), key=_place)
+    if not (node.ready and ailing) or any(each.failing for each in ailing):
+        return None
+    # Until the driver is up, the toolkit has added no handler, and the others complain of that.
+    if any(_known(each) for each in ailing if each.role == "driver" or ailing[0].role != "driver"):
+        return None
+    for each in node.operands:
+        installs = each.role == "driver" or "driver-installer" in (each.step or "")
+        if installs and not each.ready and node.seen_at - each.started < DRIVER_SECONDS:
+            return str(each)
+        if installs and each.ready_since > each.started and node.seen_at - each.ready_since < CHAIN_SECONDS:
+            return str(ailing[0])
+    return None
+
+
+def _known(operand: Operand) -> Finding | None:
+    return rules.match(f"{operand.state}\n{operand.said}", operand.role)
 
 
 def _absent(node: GpuNode) -> list[DaemonSet]:
@@ -84,10 +125,17 @@ def below_pods(node: GpuNode) -> ClusterFault | None:
     return root_cause(node, leaving_out=[*MONITORS, "gfd", "dra-intel"])
 
 
+def of_monitors(node: GpuNode) -> ClusterFault | None:
+    """What is wrong with the exporter or its host engine, whatever else is."""
+    return root_cause(node, leaving_out=set(get_args(Role)) - set(MONITORS))
+
+
 def deepened(fault: ClusterFault, node: GpuNode) -> ClusterFault:
     """A probe's fault, put down to the node's ailing stack unless the probe's own evidence points lower."""
     below = below_pods(node)
-    if not below or not below.finding or not fault.finding or fault.finding.layer in ("monitoring", "hardware"):
+    if not below or not below.finding or not fault.finding:
+        return fault
+    if fault.finding.isolated or fault.finding.layer in ("monitoring", "hardware", "image"):
         return fault
     vague = fault.finding in (findings.NOT_STARTED, findings.NOT_SCHEDULED, findings.NOT_ADVERTISED)
     known = below.finding.layer != "unknown"
@@ -99,18 +147,41 @@ def deepened(fault: ClusterFault, node: GpuNode) -> ClusterFault:
 def why_nothing_is_offered(node: GpuNode) -> ClusterFault:
     if not node.nvidia:
         return why_no_intel_gpu_is_offered(node)
-    if fault := below_pods(node):
+    if fault := withdrawn_by_plugin(node) or below_pods(node):
         return fault
+    if node.plugin and (finding := rules.match(node.plugin.said, "device-plugin")):
+        return ClusterFault(excerpt(f"the plugin says: {rules.decisive(node.plugin.said, 'device-plugin')}"), finding)
     counts = ", ".join(f"{each.name} is {each.allocatable} of {each.capacity}" for each in node.resources)
     has_plugin = node.runs(*PLUGINS) or node.plugin
     if not has_plugin and (shunning := [why for role, why in node.shunned_by if role in PLUGINS]):
         return ClusterFault(f"no device plugin is sent to the node: {some(shunning)}", findings.LOST_LABELS)
-    return sick_devices(node) or ClusterFault(counts or "it has no GPU resource", findings.NOT_ADVERTISED)
+    evidence = counts or "it has no GPU resource"
+    if node.plugin and node.plugin.said:
+        evidence += f"; the plugin says: {excerpt(rules.decisive(node.plugin.said, 'device-plugin'))}"
+    return sick_devices(node) or ClusterFault(evidence, findings.NOT_ADVERTISED)
+
+
+def withdrawn_by_plugin(node: GpuNode) -> ClusterFault | None:
+    """What the device plugin's log gives as its reasons for marking GPUs unhealthy."""
+    if not (found := plugin_log.withdrawals(node.plugin.said if node.plugin else "")):
+        return None
+    evidence = some((f"XID {each.xid} on {each.uuid or 'every GPU'}" if each.xid else each.line for each in found), 4)
+    finding = rules.match(evidence, "device-plugin") or findings.UNHEALTHY
+    gpus = tuple(dict.fromkeys(each.uuid for each in found if each.uuid))
+    return ClusterFault(excerpt(f"the device plugin's log says: {evidence}"), finding, gpus=gpus)
+
+
+def unknown_offer(node: GpuNode) -> Untested | None:
+    """A node that offers its GPUs under another name is not broken, unless its stack says so."""
+    if not node.unknown or (not node.advertised and below_pods(node)):
+        return None
+    offered = some(f"{each.name} ({each.allocatable})" for each in node.unknown)
+    return Untested(f"the node offers {offered}, unknown to gpucert; add it to `resources.gpus` or `resources.ignore`")
 
 
 def why_no_intel_gpu_is_offered(node: GpuNode) -> ClusterFault:
     if driver := next((each for each in node.operands if each.role == "dra-intel" and not each.ready), None):
-        return _fault(driver, rules.match(f"{driver.state} {driver.said}") or NO_PLUGIN)
+        return _fault(driver, _known(driver) or NO_PLUGIN)
     return sick_devices(node) or ClusterFault("no ResourceSlice has an Intel GPU", findings.NOT_ADVERTISED)
 
 
@@ -120,10 +191,10 @@ def sick_devices(node: GpuNode) -> ClusterFault | None:
 
 
 def _suspects(node: GpuNode, left_out: set[Role]) -> Iterator[ClusterFault]:
-    ailing = sorted((each for each in node.operands if not each.ready and each.role not in left_out), key=_place)
+    ailing = sorted((each for each in _ailing(node) if each.role not in left_out), key=_place)
     monitors = [each for each in ailing if each.role in MONITORS]
     for group in ([each for each in ailing if each not in monitors], monitors):
-        decided = [(finding, each) for each in group if (finding := rules.match(f"{each.state} {each.said}"))]
+        decided = [(finding, each) for each in group if (finding := _known(each))]
         if base := [each for each in group if _waits_for_the_driver(each)]:
             # The toolkit sets up the runtime only after the driver, so the others complain of the runtime.
             decided = [(f, each) for f, each in decided if each in base or f.layer in ("hardware", "driver")]
@@ -132,11 +203,11 @@ def _suspects(node: GpuNode, left_out: set[Role]) -> Iterator[ClusterFault]:
         # The validator and the driver wait for nothing but what they are themselves about.
         own = [e for e in group if e.failing or e.role == "validator" or e in base or (e.daemon_set and not e.step)]
         for each in own:
-            yield _fault(each, CHAIN[_part(each)])
+            yield _fault(each, EXPORTER_CRASHES if group is monitors and each.failing else CHAIN[_part(each)])
         if group is not monitors and (labels := unfinished(node)):
             yield ClusterFault(some(labels), UNFINISHED)
         for each in (each for each in group if each.daemon_set):
-            yield _fault(each, STALLED)
+            yield _fault(each, STALLED if (each.step or "").endswith("-validation") else CHAIN[_part(each)])
     for wanted in (each for each in _absent(node) if each.role not in left_out):
         finding = NO_METRICS if wanted.role in MONITORS else NOT_CREATED
         yield ClusterFault(f"{wanted.namespace}/{wanted.name} has no pod on the node", finding)
@@ -157,4 +228,5 @@ def _place(operand: Operand) -> int:
 
 
 def _fault(operand: Operand, finding: Finding) -> ClusterFault:
-    return ClusterFault(excerpt(f"{operand}" + (f"; it says: {operand.said}" if operand.said else ""), 600), finding)
+    said = f"; it says: {rules.decisive(operand.said, operand.role)}" if operand.said else ""
+    return ClusterFault(excerpt(f"{operand}{said}", 600), finding)

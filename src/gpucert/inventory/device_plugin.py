@@ -1,6 +1,7 @@
 """What the NVIDIA device plugin's pod and config say, for nodes whose labels do not tell how GPUs are shared."""
 
 import functools
+import re
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import PurePosixPath
@@ -9,29 +10,47 @@ import yaml
 
 from gpucert import labels
 from gpucert.inventory.node import GPU, GpuNode, PluginPod, Resource, Sharing
-from gpucert.kube.objects import CONFIG_MAPS, Obj, dig, labels_of, name_of
+from gpucert.kube.objects import CONFIG_MAPS, Obj, condition, dig, labels_of, name_of
+
+_OTHER_PLUGINS = re.compile("feature-discovery|mps-control|sandbox|validator|sriov|rdma|kubevirt")
+"""NVIDIA's registry also has the plugins for its network cards and for virtual machines."""
 
 
 def plugin_pod(pod: Obj) -> PluginPod | None:
     spec = pod["spec"]
-    names = " ".join([name_of(pod), *labels_of(pod).values(), *(each["image"] for each in spec["containers"])])
+    images = [each["image"] for each in spec["containers"]]
+    names = " ".join([name_of(pod), *labels_of(pod).values(), *images])
     if not ("device-plugin" in names and ("nvidia" in names or "hami" in names)):
         return None
-    if any(other in name_of(pod) for other in ("feature-discovery", "mps-control", "sandbox", "validator")):
+    if _OTHER_PLUGINS.search(" ".join([name_of(pod), *(each.rpartition("/")[2] for each in images)])):
         return None
     containers = spec.get("initContainers", []) + spec["containers"]
     env = {each["name"]: each.get("value", "") for container in containers for each in container.get("env", [])}
     words = [word for each in containers for word in each.get("command", []) + each.get("args", [])]
     files = [env.get("CONFIG_FILE", ""), *(word for word in words if word.endswith((".yaml", ".yml", ".json")))]
+    config_maps = tuple(
+        CONFIG_MAPS.path(pod["metadata"]["namespace"], name)
+        for volume in spec.get("volumes", [])
+        if (name := dig(volume, "configMap", "name"))
+    )
+    managed = "CONFIG_FILE_SRCDIR" in env
+    # The config manager tries these in turn, and `empty` is no config at all. The operator sets only that one.
+    fallbacks = env.get("FALLBACK_STRATEGIES", "named,single").partition("empty")[0]
+    own_files = [] if managed else [PurePosixPath(each).name for each in files]
+    main = next((each for each in spec["containers"] if "plugin" in each["name"]), spec["containers"][0])
     return PluginPod(
         runtime_class=spec.get("runtimeClassName"),
-        config_maps=tuple(
-            CONFIG_MAPS.path(pod["metadata"]["namespace"], name)
-            for volume in spec.get("volumes", [])
-            if (name := dig(volume, "configMap", "name"))
-        ),
-        config_keys=(env.get("DEFAULT_CONFIG", ""), "default", *(PurePosixPath(each).name for each in files)),
-        follows_label="CONFIG_FILE_SRCDIR" in env,
+        config_maps=config_maps,
+        config_keys=(env.get("DEFAULT_CONFIG", ""), *["default"] * ("named" in fallbacks), *own_files),
+        follows_label=managed,
+        takes_lone_config="single" in fallbacks,
+        namespace=pod["metadata"]["namespace"],
+        name=name_of(pod),
+        container=main["name"],
+        ready=condition(pod, "Ready").get("status") != "False",
+        hami="hami" in names,
+        restricted=bool(re.match(r"\d|GPU-", env.get("NVIDIA_VISIBLE_DEVICES", ""))),
+        config_elsewhere=any(files) and not config_maps,
     )
 
 
@@ -52,7 +71,8 @@ def configs(plugin: PluginPod, read: Callable[[str], Obj | None]) -> dict[str, d
 
 
 def config_in_use(node: GpuNode, plugin: PluginPod, available: Collection[str]) -> str | None:
-    keys = [node.labels.get(labels.PLUGIN_CONFIG, ""), *plugin.config_keys, *(available if len(available) == 1 else ())]
+    lone = available if len(available) == 1 and plugin.takes_lone_config else ()
+    keys = [node.labels.get(labels.PLUGIN_CONFIG, ""), *plugin.config_keys, *lone]
     return next((key for key in keys if key in available), None)
 
 

@@ -1,23 +1,27 @@
 """Reading a cluster's GPU nodes, their tenants and the stack that drives them."""
 
 import functools
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from gpucert import labels
+from gpucert.config.platform import ResourceNames
 from gpucert.errors import BadUsage, suggest
 from gpucert.inventory import dra, stack
 from gpucert.inventory.device_plugin import with_configured_sharing
-from gpucert.inventory.node import GpuNode, has_gpus, parse_node
+from gpucert.inventory.node import USUAL_NAMES, GpuNode, has_gpus, parse_node, serves_vms, without_hami
 from gpucert.inventory.occupancy import LIVE, Occupancy
 from gpucert.inventory.operands import DaemonSet, parse_daemon_set
 from gpucert.inventory.stack import Policy
 from gpucert.kube.client import Api, ApiError
 from gpucert.kube.objects import DAEMON_SETS, NODES, PODS, RUNTIME_CLASSES, Kind, Obj, dig, labels_of, name_of
 from gpucert.parsers import slices
+from gpucert.text import some
 
 _FEATURES = {"validator": "operator", "exporter": "dcgm", slices.INTEL: "dra-intel", slices.NVIDIA: "dra-nvidia"}
+OLDEST_KUBERNETES = (1, 29)
 _INTEL_LABEL = "intel.feature.node.kubernetes.io/gpu"
 
 
@@ -45,6 +49,8 @@ class Cluster:
     image_sizes: Mapping[str, int]
     denied: Mapping[str, str]
     """The server's words for each resource that may not be listed."""
+    notes: tuple[str, ...] = ()
+    """What every report must say about it."""
 
     @property
     def pods_denied(self) -> str | None:
@@ -52,13 +58,15 @@ class Cluster:
         return self.denied.get("pods") or self.denied.get("resourceclaims")
 
 
-def discover(api: Api, selection: Selection) -> Cluster:
-    return _Discovery(api, selection).cluster()
+def discover(api: Api, selection: Selection, known: ResourceNames = USUAL_NAMES) -> Cluster:
+    return _Discovery(api, selection, known).cluster()
 
 
 class _Discovery:
-    def __init__(self, api: Api, selection: Selection) -> None:
-        self._api, self._selection = api, selection
+    def __init__(self, api: Api, selection: Selection, known: ResourceNames) -> None:
+        self._api, self._selection, self._known = api, selection, known
+        self._set_aside: dict[str, list[str]] = defaultdict(list)
+        """The nodes with GPUs that no run tests, by the reason."""
         self._denied: dict[str, str] = {}
         self._image_sizes: dict[str, int] = {}
         self._simulated = False
@@ -68,8 +76,9 @@ class _Discovery:
         served = {version["groupVersion"] for group in groups for version in group["versions"]}
         version = dra.served_version(groups)
         devices = slices.parse(self._list(Kind(version, "resourceslices"))) if version else []
-        devices = [each for each in devices if each.device_class]
-        claims = dra.tenants(self._list(Kind(version, "resourceclaims")), devices) if version and devices else {}
+        own = slices.claimable(devices)
+        claims = dra.tenants(self._list(Kind(version, "resourceclaims")), own) if version and own else {}
+        rules = self._taint_rules(served) if own else []
         policies = stack.parse_policies(
             each for kind in stack.POLICY_KINDS if kind.api_version in served for each in self._list(kind)
         )
@@ -77,7 +86,7 @@ class _Discovery:
         daemon_sets = [each for each in map(parse_daemon_set, self._list(DAEMON_SETS)) if each]
         nodes = dict(sorted(self._nodes(devices, daemon_sets)))
 
-        occupants: dict[str, Occupancy] = defaultdict(Occupancy)
+        occupants = {name: Occupancy(resources=[each.name for each in node.resources]) for name, node in nodes.items()}
         for only in [f",spec.nodeName={name}" for name in self._selection.names] or [""]:
             for pod in self._list(PODS, LIVE + only):
                 if (on := pod["spec"].get("nodeName")) in nodes:
@@ -85,23 +94,14 @@ class _Discovery:
         read = functools.cache(self._api.find)
         for name, node in nodes.items():
             occupants[name].tenants += claims.get(name, [])
+            node = replace(node, tainted=dra.taint_rules(rules, node.devices), seen_at=self._api.now())
             node = replace(occupants[name].applied_to(node), operands=tuple(occupants[name].operands))
-            if plugin := occupants[name].plugin:
-                # k3s ships the class `nvidia` whether it works or not. What the plugin itself runs under does work.
-                node = replace(node, runtime_class=plugin.runtime_class, plugin=plugin)
-                try:
-                    node = with_configured_sharing(node, plugin, read)
-                except ApiError as error:
-                    if not error.denied:
-                        raise
-                    node = replace(node, sharing_unknown=str(error))
-            elif "nvidia" in classes and not node.devices:
-                node = replace(node, runtime_class="nvidia")
-            nodes[name] = node
+            nodes[name] = self._with_plugin(replace(node, plugin=occupants[name].plugin), classes, read)
 
+        release = self._api.get("/version")["gitVersion"]
         return Cluster(
             server=self._api.server,
-            version=self._api.get("/version")["gitVersion"],
+            version=release,
             nodes=stack.with_what_they_said(self._api, nodes),
             features=frozenset(["operator"] * bool(policies) + [f for each in nodes.values() for f in _features(each)]),
             policies=policies,
@@ -111,7 +111,32 @@ class _Discovery:
             simulated=self._simulated,
             image_sizes=self._image_sizes,
             denied=self._denied,
+            notes=(*_too_old(release), *(f"{why}, on {some(names)}." for why, names in self._set_aside.items())),
         )
+
+    def _with_plugin(self, node: GpuNode, classes: frozenset[str], read: Callable[[str], Obj | None]) -> GpuNode:
+        plugin = node.plugin
+        if node.hami_register and not (node.runs("hami") or (plugin and plugin.hami) or "pods" in self._denied):
+            node = without_hami(node)
+        if plugin and (plugin.ready or not node.advertised):  # else something other than this pod serves the GPUs
+            # k3s ships the class `nvidia` whether it works or not. What the plugin itself runs under does work.
+            elsewhere = "the device plugin's config is in no ConfigMap" if plugin.config_elsewhere else None
+            node = replace(node, runtime_class=plugin.runtime_class, sharing_unknown=elsewhere)
+            try:
+                return with_configured_sharing(node, plugin, read)
+            except ApiError as error:
+                if not error.denied:
+                    raise
+                return replace(node, sharing_unknown=f"the device plugin's config is closed: {error}")
+        guessed = "nvidia" if "nvidia" in classes and not node.devices else None
+        return replace(node, runtime_class=guessed, sharing_unknown="the device plugin is no pod that gpucert knows")
+
+    def _taint_rules(self, served: set[str]) -> list[Obj]:
+        """They move through the versions of the API on their own, and most clusters do not serve them."""
+        for version in sorted(each for each in served if each.startswith("resource.k8s.io/")):
+            if any(each["name"] == "devicetaintrules" for each in self._api.get(f"/apis/{version}")["resources"]):
+                return list(self._list(Kind(version, "devicetaintrules")))
+        return []
 
     def _nodes(self, devices: list[slices.Device], daemon_sets: list[DaemonSet]) -> Iterator[tuple[str, GpuNode]]:
         selection, names = self._selection, []
@@ -125,18 +150,26 @@ class _Discovery:
             self._simulated |= labels.SIMULATED in tags
             if selection.names and name not in selection.names:
                 continue
-            intel = intel_driver and tags.get(_INTEL_LABEL) == "true"
-            nvidia = has_gpus(obj) or any(each.driver == slices.NVIDIA for each in published[name])
+            node = dra.with_devices(parse_node(obj, self._known), published[name], self._known)
+            intel = intel_driver and tags.get(_INTEL_LABEL) == "true" and slices.INTEL not in node.ignored
+            by_claims = any(each.driver == slices.NVIDIA for each in node.devices)
+            nvidia = by_claims or (has_gpus(obj, self._known) and slices.NVIDIA not in node.ignored)
+            for resource in node.ignored:
+                self._set_aside[f"`resources.ignore` leaves out {resource}"].append(name)
+            if not nvidia and serves_vms(obj):
+                self._set_aside["GPUs that go to virtual machines are not tested"].append(name)
+                node = replace(node, others=())
+            other_vendor = intel or node.intel or replace(node, nvidia=False).foreign
             # A node that the user names is meant to have GPUs, even while nothing on it says so.
-            if nvidia or intel or published[name] or selection.names:
-                node = replace(parse_node(obj), nvidia=nvidia or not (intel or published[name]), intel_expected=intel)
+            if nvidia or other_vendor or (selection.names and not (node.ignored or serves_vms(obj))):
+                node = replace(node, nvidia=nvidia or not other_vendor, intel_expected=intel)
                 lacks = [(each, each.lacks(tags)) for each in daemon_sets if each.tolerates(node.taints)]
                 node = replace(
                     node,
                     daemon_sets=tuple(each for each, lacking in lacks if not lacking),
                     shunned_by=tuple((each.role, f"{each.name} wants {', '.join(why)}") for each, why in lacks if why),
                 )
-                yield name, dra.with_devices(node, published[name])
+                yield name, node
                 for image in dig(obj, "status", "images", default=[]):
                     self._image_sizes.update(dict.fromkeys(image.get("names") or [], image.get("sizeBytes", 0)))
         for name in set(selection.names) - set(names):
@@ -159,6 +192,13 @@ class _Discovery:
                 self._denied[kind.resource] = str(error)
             elif error.status != 404:
                 raise
+
+
+def _too_old(release: str) -> list[str]:
+    if tuple(map(int, re.findall(r"\d+", release)[:2])) >= OLDEST_KUBERNETES:
+        return []
+    oldest = ".".join(map(str, OLDEST_KUBERNETES))
+    return [f"Kubernetes {release} is older than {oldest}, the oldest that gpucert supports: a check may be wrong."]
 
 
 def _features(node: GpuNode) -> list[str]:

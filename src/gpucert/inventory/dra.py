@@ -1,13 +1,15 @@
 """GPUs that are offered through dynamic resource allocation, and the claims that hold them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from gpucert import labels
-from gpucert.inventory.node import GpuNode, Resource, Sharing, Tenant
+from gpucert.config.platform import ResourceNames
+from gpucert.inventory import names
+from gpucert.inventory.node import USUAL_NAMES, GpuNode, Resource, Sharing, Tenant
 from gpucert.kube.objects import Obj, dig, labels_of, name_of
-from gpucert.parsers.slices import INTEL, Device
+from gpucert.parsers.slices import INTEL, Device, claimable
 
 VERSIONS = ("resource.k8s.io/v1", "resource.k8s.io/v1beta2", "resource.k8s.io/v1beta1")
 
@@ -17,17 +19,27 @@ def served_version(groups: Iterable[Obj]) -> str | None:
     return next((each for each in VERSIONS if each in served), None)
 
 
-def with_devices(node: GpuNode, devices: list[Device]) -> GpuNode:
+def with_devices(node: GpuNode, devices: list[Device], known: ResourceNames = USUAL_NAMES) -> GpuNode:
     """Each device class becomes a resource. NVIDIA's are left out where a device plugin hands out the same cards."""
-    classes = Counter(each.device_class for each in devices if each.device_class)
-    usable = Counter(each.device_class for each in devices if not each.ailments)
+    ignored = sorted({each.driver for each in devices if names.among(each.driver, known.ignore)})
+    devices = [each for each in devices if each.driver not in ignored]
+    own = claimable(devices)
+    classes = Counter(each.device_class for each in own if each.device_class)
+    usable = Counter(each.device_class for each in own if not each.ailments)
     claimed = [Resource(name, count, usable[name], Sharing()) for name, count in sorted(classes.items())]
     nvidia = [] if node.advertised else [each for each in claimed if each.name != INTEL]
+    # Intel's driver has nothing else but cards that are bound to VFIO.
+    strange = Counter(each.driver for each in devices if each.driver not in {INTEL, *(each.driver for each in own)})
+    others = [Resource(name, n, n, Sharing()) for name, n in strange.items() if names.sounds_like_a_gpu(name)]
+    for_vms = {each.card for each in devices if each.attributes.get("type") == "vfio"} - {each.card for each in own}
     return replace(
         node,
-        devices=tuple(devices),
+        devices=tuple(own),
         resources=(*node.resources, *nvidia),
         intel=next((each for each in claimed if each.name == INTEL), None),
+        others=(*node.others, *others),
+        ignored=(*node.ignored, *ignored),
+        cards_for_vms=len(for_vms),
     )
 
 
@@ -35,15 +47,35 @@ def tenants(
     claims: Iterable[Obj], devices: Iterable[Device], run_id: str | None = None
 ) -> dict[str | None, list[Tenant]]:
     """By node, the claims that hold these devices, apart from a run's own."""
-    known = {each.id: each for each in devices}
-    found = defaultdict(list)
+    known = {key: each for each in devices for key in each.ids}
+    found: dict[str | None, list[Tenant]] = defaultdict(list)
     for claim in (each for each in claims if run_id is None or labels_of(each).get(labels.RUN) != run_id):
-        held = [known[each] for each in allocated(claim) if each in known and not known[each].ailments]
+        held = [known[each] for each in allocated(claim) if each in known]
         users = [each["name"] for each in dig(claim, "status", "reservedFor", default=[])] or [name_of(claim)]
         for node in {each.node for each in held}:
-            slots = Counter(each.device_class for each in held if each.node == node and each.device_class)
-            found[node].append(Tenant(f"{claim['metadata']['namespace']}/{users[0]}", dict(slots)))
+            found[node] += _holder(f"{claim['metadata']['namespace']}/{users[0]}", [d for d in held if d.node == node])
     return found
+
+
+def taint_rules(rules: Iterable[Obj], devices: Sequence[Device]) -> tuple[Tenant, ...]:
+    """The scheduler applies these to its own copy of the slices. A selector in CEL is taken to match."""
+    found = []
+    for rule in rules:
+        selector = dig(rule, "spec", "deviceSelector")
+        if selector is not None and dig(rule, "spec", "taint", "effect") in ("NoSchedule", "NoExecute"):
+            found += _holder(f"DeviceTaintRule {name_of(rule)}", [d for d in devices if _selects(selector, d)])
+    return tuple(found)
+
+
+def _selects(selector: Obj, device: Device) -> bool:
+    own = {"driver": device.driver, "pool": device.pool, "device": device.name, "deviceClassName": device.device_class}
+    return all(selector.get(key, value) == value for key, value in own.items())
+
+
+def _holder(name: str, devices: Iterable[Device]) -> list[Tenant]:
+    """A sick device is not allocatable, and so is not also taken."""
+    held = {each.id: each.device_class for each in devices if each.device_class and not each.ailments}
+    return [Tenant(name, dict(Counter(held.values())), frozenset(held))] if held else []
 
 
 def allocated(claim: Obj) -> list[str]:

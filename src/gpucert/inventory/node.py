@@ -3,17 +3,19 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from gpucert.config.platform import ResourceNames
+from gpucert.inventory import names
+from gpucert.inventory.names import GPU as GPU
+from gpucert.inventory.names import GPU_RESOURCE as GPU_RESOURCE
+from gpucert.inventory.names import is_gpu as is_gpu
 from gpucert.inventory.operands import DaemonSet, Operand, Role
 from gpucert.kube.objects import Obj, annotations_of, condition, dig, labels_of, name_of, whole
 from gpucert.parsers import Unreadable, hami
 from gpucert.parsers.slices import NVIDIA, Device
 
-GPU = "nvidia.com/gpu"
-GPU_RESOURCE = re.compile(r"nvidia\.com/(gpu|mig-.+?)(\.shared)?")
-"""Not HAMi's `gpumem` and `gpucores`, nor the per-model names of GPUs that go to virtual machines."""
-
+USUAL_NAMES = ResourceNames()
 GKE = "cloud.google.com/gke-"
 _PRODUCT_LABELS = (
     f"{GPU}.product",
@@ -28,7 +30,13 @@ _PRESENCE_LABELS = {
 }
 _PCI_LABEL = re.compile(r"feature\.node\.kubernetes\.io/pci-(03\w\w_)?10de(_\w+)?\.present")
 """NFD's, whichever fields it is set to put into the name."""
-_COUNT_LABELS = (f"{GPU}.count", "eks.amazonaws.com/instance-gpu-count", "karpenter.k8s.aws/instance-gpu-count")
+_ORDERED_LABELS = (
+    "eks.amazonaws.com/instance-gpu-count",
+    "karpenter.k8s.aws/instance-gpu-count",
+    "karpenter.azure.com/sku-gpu-count",
+)
+"""From the instance type. GFD's count comes from the driver, and so misses a card that the driver misses."""
+_COUNT_LABELS = (f"{GPU}.count", *_ORDERED_LABELS)
 _LEAVING_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption")
 
 
@@ -74,6 +82,8 @@ class Tenant:
 
     name: str
     slots: Mapping[str, int]
+    devices: frozenset[str] = frozenset()
+    """The ids of what it holds through claims. Several tenants may hold one device."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +95,32 @@ class PluginPod:
     """The keys that it would read where the node names none, in order."""
     follows_label: bool
     """It has the config manager, which switches configs when the node's label changes."""
+    takes_lone_config: bool = True
+    namespace: str = ""
+    name: str = ""
+    container: str = ""
+    ready: bool = True
+    hami: bool = False
+    restricted: bool = False
+    """It is told to offer only some of the cards."""
+    config_elsewhere: bool = False
+    """It reads a config that no ConfigMap holds."""
+    said: str = ""
+    """What its log says of trouble, where the node has GPUs that are not allocatable."""
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What the probes so far have learnt about the pods that a node takes."""
+
+    widest: int | None = None
+    """The most GPUs that one pod may ask for."""
+    older_image: bool = False
+
+    def pods_for(self, slots: int) -> list[int]:
+        """The slots of each of the fewest pods that hold this many."""
+        width = self.widest or max(1, slots)
+        return [min(width, slots - first) for first in range(0, slots, width)]
 
 
 @dataclass(frozen=True)
@@ -124,6 +160,15 @@ class GpuNode:
     """For the others, the labels that the node lacks."""
     sharing_unknown: str | None = None
     """Why the device plugin's config could not be read, where the labels do not tell how GPUs are shared."""
+    others: tuple[Resource, ...] = ()
+    """Whatever else it offers that might be a GPU."""
+    ignored: tuple[str, ...] = ()
+    """What it offers and the config leaves out."""
+    tainted: tuple[Tenant, ...] = ()
+    """DeviceTaintRules, which hold devices as a tenant does."""
+    cards_for_vms: int = 0
+    seen_at: float = 0
+    fit: Fit = Fit()
 
     @property
     def advertised(self) -> list[Resource]:
@@ -135,7 +180,71 @@ class GpuNode:
         return [*self.resources, *filter(None, [self.intel])]
 
     def free(self, resource: Resource) -> int:
-        return max(0, resource.allocatable - sum(each.slots.get(resource.name, 0) for each in self.tenants))
+        taken = sum(each.slots.get(resource.name, 0) for each in self.tenants)
+        if held := self.held_devices:
+            if not resource.claimed and any(each.driver == NVIDIA for each in held):
+                return 0  # the device plugin knows nothing of claims, and might hand out the same card
+            taken = sum(each.device_class == resource.name for each in held) if resource.claimed else taken
+        return max(0, resource.allocatable - taken)
+
+    @property
+    def held_devices(self) -> list[Device]:
+        return [each for each in self.devices if any(each.id in tenant.devices for tenant in self.tenants)]
+
+    @property
+    def offered_twice(self) -> bool:
+        """A device plugin and the DRA driver both hand out its NVIDIA cards."""
+        return any(not each.claimed for each in self.advertised) and any(d.driver == NVIDIA for d in self.devices)
+
+    def tenants_use_mps(self, resource: Resource) -> bool:
+        """An MPS server has one user at a time, so a probe's CUDA would wait, and keep new tenants waiting."""
+        return resource.sharing.strategy == "mps" and self.free(resource) < resource.allocatable
+
+    @property
+    def unknown(self) -> list[Resource]:
+        """What seems to be its NVIDIA cards, under names that gpucert does not know.
+
+        Some schedulers offer the same cards again under names of their own, so those count only where cards are short.
+        """
+        due = self.labelled_count
+        short = not self.advertised or self.cards < (due or 0)
+        return [
+            each
+            for each in (self.others if self.nvidia else ())
+            if not names.is_foreign(each.name)
+            and (
+                names.is_nvidia_model(each.name)
+                or (short and (names.sounds_like_a_gpu(each.name) or "nvidia" in each.name or each.capacity == due))
+            )
+        ]
+
+    @property
+    def foreign(self) -> list[Resource]:
+        """Other vendors' GPUs, which no probe can test."""
+        return [
+            each
+            for each in self.others
+            if (names.is_foreign(each.name) or (not self.nvidia and names.sounds_like_a_gpu(each.name)))
+            and not (self.intel and "intel" in each.name)
+        ]
+
+    @property
+    def foreign_gpus(self) -> int:
+        """The most under one name, since a card's memory or partitions may have names of their own."""
+        known = [each.capacity for each in self.foreign if names.is_foreign(each.name)]
+        return max(known, default=int(bool(self.foreign)))
+
+    @property
+    def offers_only_some(self) -> bool:
+        """On purpose, or under unknown names."""
+        left_out = any(not names.is_foreign(each) for each in self.ignored)
+        return bool(left_out or self.unknown or self.cards_for_vms or (self.plugin and self.plugin.restricted))
+
+    @property
+    def counts_due(self) -> dict[str, int]:
+        """How many cards each label says that it has."""
+        keys = _ORDERED_LABELS if self.single_mig else (*_ORDERED_LABELS, f"{GPU}.count")
+        return {key: int(self.labels[key]) for key in keys if self.labels.get(key, "").isdigit()}
 
     def runs(self, *roles: Role) -> bool:
         """Whether it has an operand with one of these roles, or should have one."""
@@ -195,7 +304,7 @@ class GpuNode:
             return 0
         if any(each.claimed for each in live):
             own = (each for each in self.devices if each.driver == NVIDIA)
-            return len({each.attributes.get("parentUUID") or each.attributes.get("uuid") or each.name for each in own})
+            return len({each.card for each in own})
         if self.single_mig:
             profile = f"{self.product} {self.labels.get(f'{GKE}gpu-partition-size', '')}"
             slices = re.search(r"(\d)g\.\d+gb", profile)
@@ -223,16 +332,21 @@ class GpuNode:
         )
 
 
-def has_gpus(node: Obj) -> bool:
+def has_gpus(node: Obj, known: ResourceNames = USUAL_NAMES) -> bool:
     """Whether the node offers NVIDIA GPUs to pods, or looks as if it should."""
     labels = labels_of(node)
-    capacity = {key: whole(n) for key, n in dig(node, "status", "capacity", default={}).items() if is_gpu(key)}
+    offered = dig(node, "status", "capacity", default={})
+    capacity = {key: whole(amount) for key, amount in offered.items() if _is_tested(key, known)}
     if any(capacity.values()):
         return True
-    if labels.get(f"{GPU}.deploy.operands") == "false" or labels.get(f"{GPU}.workload.config", "").startswith("vm-"):
+    left_out = [key for key, amount in offered.items() if names.among(key, known.ignore) and whole(amount)]
+    if labels.get(f"{GPU}.deploy.operands") == "false" or serves_vms(node):
+        return False
+    if any(not names.is_foreign(key) and not names.is_no_gpu(key) for key in left_out):
         return False
     return bool(
         capacity
+        or any(names.is_nvidia_model(key) and whole(amount) for key, amount in offered.items())
         or any(key in labels for key in _PRODUCT_LABELS[:2])
         or labels.get(_PRODUCT_LABELS[2], "").startswith("nvidia")
         or any(labels.get(key) == value for key, value in _PRESENCE_LABELS.items())
@@ -241,38 +355,62 @@ def has_gpus(node: Obj) -> bool:
     )
 
 
-def is_gpu(resource: str) -> bool:
-    return bool(GPU_RESOURCE.fullmatch(resource))
+def serves_vms(node: Obj) -> bool:
+    """The operator sends its sandbox plugin to such a node, also where only its default workload says so."""
+    labels = labels_of(node)
+    by_default = labels.get(f"{GPU}.deploy.sandbox-device-plugin") == "true"
+    return by_default or labels.get(f"{GPU}.workload.config", "").startswith("vm-")
 
 
-def parse_node(node: Obj) -> GpuNode:
+def _is_tested(resource: str, known: ResourceNames) -> bool:
+    return (is_gpu(resource) or names.among(resource, known.gpus)) and not names.among(resource, known.ignore)
+
+
+def parse_node(node: Obj, known: ResourceNames = USUAL_NAMES) -> GpuNode:
     ready = condition(node, "Ready")
     taints = tuple(dig(node, "spec", "taints", default=[]))
     allocatable = dig(node, "status", "allocatable", default={})
+    labels, register = labels_of(node), annotations_of(node).get(hami.ANNOTATION)
+    extended = [
+        Resource(key, whole(amount), whole(allocatable.get(key, 0)), _labelled_sharing(labels, register, key))
+        for key, amount in sorted(dig(node, "status", "capacity", default={}).items())
+        if "/" in key
+    ]
+    # AMD's labeller goes to every node with a card, whether or not a plugin offers it.
+    if "amd.com/gpu.device-id" in labels and not any(each.name.startswith("amd.com/") for each in extended):
+        extended.append(Resource("amd.com/gpu", 1, 0, Sharing()))
+    rest = [each for each in extended if each.capacity and not _is_tested(each.name, known)]
+    rest = [
+        each for each in rest if not names.is_no_gpu(each.name) and (each.allocatable or names.is_foreign(each.name))
+    ]
     return GpuNode(
         name=name_of(node),
-        labels={key: value for key, value in labels_of(node).items() if not key.startswith("feature.node.")},
+        others=tuple(each for each in rest if not names.among(each.name, known.ignore)),
+        ignored=tuple(each.name for each in rest if names.among(each.name, known.ignore)),
+        labels={key: value for key, value in labels.items() if not key.startswith("feature.node.")},
         ready=ready.get("status") == "True",
         condition=f"Ready={ready.get('status', 'Unknown')}: {ready.get('message', 'the kubelet has not reported')}",
         cordoned=dig(node, "spec", "unschedulable", default=False),
         leaving="deletionTimestamp" in node["metadata"] or any(each["key"] in _LEAVING_TAINTS for each in taints),
         taints=taints,
-        resources=tuple(
-            Resource(key, whole(amount), whole(allocatable.get(key, 0)), _labelled_sharing(node, key))
-            for key, amount in sorted(dig(node, "status", "capacity", default={}).items())
-            if is_gpu(key)
-        ),
+        resources=tuple(each for each in extended if _is_tested(each.name, known)),
         system=dig(node, "status", "nodeInfo", default={}),
-        hami_register=annotations_of(node).get(hami.ANNOTATION),
+        hami_register=register,
         disk_pressure=condition(node, "DiskPressure").get("status") == "True",
         disk_bytes=whole(allocatable["ephemeral-storage"]) if "ephemeral-storage" in allocatable else None,
     )
 
 
-def _labelled_sharing(node: Obj, resource: str) -> Sharing:
-    labels, base = labels_of(node), resource.removesuffix(".shared")
+def without_hami(node: GpuNode) -> GpuNode:
+    """HAMi leaves its annotation behind when it is uninstalled."""
+    resources = (replace(each, sharing=_labelled_sharing(node.labels, None, each.name)) for each in node.resources)
+    return replace(node, hami_register=None, resources=tuple(resources))
+
+
+def _labelled_sharing(labels: Mapping[str, str], hami_register: str | None, resource: str) -> Sharing:
+    base = resource.removesuffix(".shared")
     try:
-        if base == GPU and (cards := hami.parse(annotations_of(node).get(hami.ANNOTATION, ""))):
+        if "/mig-" not in base and (cards := hami.parse(hami_register or "")):
             return Sharing("hami", max(1, min(card.split_count for card in cards)))
     except Unreadable:
         return Sharing("hami")

@@ -1,5 +1,6 @@
 """Who is on a node."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from gpucert import labels
@@ -22,19 +23,23 @@ class Occupancy:
     operands: list[Operand] = field(default_factory=list)
     lowest_priority: int | None = None
     plugin: PluginPod | None = None
+    resources: Collection[str] = ()
+    """The node's names for GPUs, beyond the usual ones."""
 
     def add(self, pod: Obj) -> None:
         priority = pod["spec"].get("priority", 0)
         self.lowest_priority = priority if self.lowest_priority is None else min(priority, self.lowest_priority)
-        self.plugin = self.plugin or plugin_pod(pod)
+        if not (self.plugin and self.plugin.ready):
+            self.plugin = plugin_pod(pod) or self.plugin
         self.operands += filter(None, [parse_operand(pod)])
         containers = pod["spec"].get("initContainers", []) + pod["spec"]["containers"]
-        names = {key for each in containers for key in dig(each, "resources", "limits", default={}) if is_gpu(key)}
+        asked = {key for each in containers for key in dig(each, "resources", "limits", default={})}
+        names = [each for each in asked if is_gpu(each) or each in self.resources]
         if slots := {name: amount for name in names if (amount := requested(pod, name))}:
             self.tenants.append(Tenant(full_name(pod), slots))
 
     def applied_to(self, node: GpuNode) -> GpuNode:
-        return replace(node, tenants=tuple(self.tenants), lowest_priority=self.lowest_priority)
+        return replace(node, tenants=(*self.tenants, *node.tainted), lowest_priority=self.lowest_priority)
 
 
 def occupancy(
@@ -46,7 +51,7 @@ def occupancy(
     many versions read every pod of the cluster from etcd.
     """
     fresh = {"resourceVersion": since, "resourceVersionMatch": "NotOlderThan"} if since else {}
-    result = Occupancy()
+    result = Occupancy(resources=[each.name for each in node.resources])
     for pod in api.items(PODS.path(), fieldSelector=f"{LIVE},spec.nodeName={node.name}", **fresh):
         if labels_of(pod).get(labels.RUN) != run_id:
             result.add(pod)

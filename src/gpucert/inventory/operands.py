@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from gpucert.kube.objects import Obj, condition, dig, labels_of, name_of, untolerated
+from gpucert.kube.objects import Obj, condition, dig, labels_of, name_of, timestamp, untolerated
 
 Role = Literal[
     "driver",
@@ -69,6 +69,10 @@ class Operand:
     """An exporter's own environment variables and arguments."""
     said: str = ""
     """Its warning events and the end of its log, where it is not ready."""
+    started: float = 0
+    ready_since: float = 0
+    container: str | None = None
+    """The one whose log tells why it is not ready."""
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name} is {self.state}"
@@ -105,7 +109,14 @@ def parse_operand(pod: Obj) -> Operand | None:
         state="Ready" if ready else f"failing in {failing['name']}: {': '.join(words)}" if failing else where,
         image=main["image"],
         settings={**settings, "arguments": " ".join(main.get("args", []))} if role == "exporter" else {},
+        started=_time(dig(pod, "status", "startTime") or pod["metadata"].get("creationTimestamp")),
+        ready_since=_time(condition(pod, "Ready").get("lastTransitionTime")) if ready else 0,
+        container=(failing or step or next((each for each in statuses if not each["ready"]), main))["name"],
     )
+
+
+def _time(text: str | None) -> float:
+    return timestamp(text) if text else 0
 
 
 def _words(status: Obj, key: str) -> list[str]:
@@ -123,13 +134,7 @@ class DaemonSet:
 
     def lacks(self, labels: Mapping[str, str]) -> list[str]:
         """What keeps it off a node with these labels. Nothing, for a node that should have its pod."""
-        wanted = [f"{k}={v}" for k, v in self.spec.get("nodeSelector", {}).items() if labels.get(k) != v]
-        required = dig(
-            self.spec, "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", default={}
-        )
-        terms = [each.get("matchExpressions", []) for each in required.get("nodeSelectorTerms", [])]
-        unmet = [[each["key"] for each in term if not _holds(each, labels)] for term in terms]
-        return wanted + min(unmet, key=len, default=[])
+        return unmet_selectors(self.spec, labels)
 
     def tolerates(self, taints: tuple[Obj, ...]) -> bool:
         blocking = [each for each in taints if not each["key"].startswith("node.kubernetes.io/")]
@@ -140,6 +145,15 @@ def parse_daemon_set(obj: Obj) -> DaemonSet | None:
     role, spec = role_of(obj), obj["spec"]["template"]["spec"]
     placement = {key: spec[key] for key in ("nodeSelector", "affinity", "tolerations") if key in spec}
     return DaemonSet(role, obj["metadata"]["namespace"], name_of(obj), placement) if role else None
+
+
+def unmet_selectors(spec: Obj, labels: Mapping[str, str]) -> list[str]:
+    """What a pod's spec asks of a node's labels, and these lack."""
+    wanted = [f"{k}={v}" for k, v in spec.get("nodeSelector", {}).items() if labels.get(k) != v]
+    required = dig(spec, "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", default={})
+    terms = [each.get("matchExpressions", []) for each in required.get("nodeSelectorTerms", [])]
+    unmet = [[each["key"] for each in term if not _holds(each, labels)] for term in terms]
+    return wanted + min(unmet, key=len, default=[])
 
 
 def _holds(expression: Obj, labels: Mapping[str, str]) -> bool:

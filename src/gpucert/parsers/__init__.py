@@ -7,3 +7,9 @@ from gpucert.text import excerpt
 class Unreadable(CouldNotAsk):
     def __init__(self, why: str, text: str) -> None:
         super().__init__(f"{why}: '{excerpt(text[-2000:], 200)}'")
+
+
+class Unknown(Unreadable):
+    """The output is whole, and says something that gpucert has never seen."""
+
+    outcome = "untested"

@@ -2,11 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+from kubernetes.utils.quantity import parse_quantity
 
 INTEL = "gpu.intel.com"
 NVIDIA = "gpu.nvidia.com"
+MIG = "mig.nvidia.com"
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,19 @@ class Device:
     overlaps: bool
     """It draws on counters that other devices share, as a MIG device that is made on demand does."""
     pool_complete: bool
+    shares: Mapping[str, str] = field(default_factory=dict)
+    """The whole of each capacity, where several claims may hold the device at once."""
+    siblings: tuple[str, ...] | None = None
+    """Where it stands for a card that is partitioned on demand, the ids of the card's other devices."""
+
+    @property
+    def card(self) -> str:
+        return str(self.attributes.get("parentUUID") or self.attributes.get("uuid") or self.name)
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        """A claim on any of these keeps it from a probe."""
+        return self.id, *(self.siblings or ())
 
     @property
     def id(self) -> str:
@@ -48,7 +64,8 @@ class Device:
         if self.driver == INTEL:
             return None if "vfio" in self.attributes.get("driver", "") else INTEL
         kind = self.attributes.get("type") if self.driver == NVIDIA else None
-        return NVIDIA if kind == "gpu" else "mig.nvidia.com" if kind == "mig" and not self.overlaps else None
+        chosen = not self.overlaps or self.siblings is not None
+        return NVIDIA if kind == "gpu" else MIG if kind == "mig" and chosen else None
 
 
 def parse(slices: Iterable[Mapping[str, Any]]) -> list[Device]:
@@ -65,6 +82,20 @@ def parse(slices: Iterable[Mapping[str, Any]]) -> list[Device]:
     return found
 
 
+def claimable(devices: Iterable[Device]) -> list[Device]:
+    """What probes claim. Of a card that is partitioned on demand, that is the card, or else its largest partition."""
+    found, by_card = [], defaultdict(list)
+    for each in devices:
+        if each.overlaps and each.driver == NVIDIA and each.attributes.get("type") in ("gpu", "mig"):
+            by_card[each.pool, each.card].append(each)
+        elif each.device_class:
+            found.append(each)
+    for own in by_card.values():
+        chosen = max(own, key=lambda each: (each.device_class == NVIDIA, parse_quantity(each.memory or 0)))
+        found.append(replace(chosen, siblings=tuple(each.id for each in own if each is not chosen)))
+    return found
+
+
 def _device(spec: Mapping[str, Any], device: Mapping[str, Any], complete: bool) -> Device:
     body = device.get("basic", device)
     return Device(
@@ -77,4 +108,7 @@ def _device(spec: Mapping[str, Any], device: Mapping[str, Any], complete: bool) 
         taints=tuple(each["key"] for each in body.get("taints", []) if each["effect"] in ("NoSchedule", "NoExecute")),
         overlaps="consumesCounters" in body,
         pool_complete=complete,
+        shares={key: each["value"] for key, each in body.get("capacity", {}).items()}
+        if body.get("allowMultipleAllocations")
+        else {},
     )

@@ -3,9 +3,10 @@
 import re
 from dataclasses import dataclass, field
 
-from gpucert.parsers import Unreadable
+from gpucert.parsers import Unknown, Unreadable
 
-_GPU = re.compile(r"GPU (\d+): (.+) \(UUID: (GPU-[\w-]+)\)")
+_GPU = re.compile(r"GPU (\d+): (.+) \(UUID: ([\w-]+)\)")
+"""A Jetson's UUID has no `GPU-` before it."""
 _MIG = re.compile(r"MIG (\S+) +Device +(\d+): \(UUID: (MIG-[\w/-]+)\)")
 
 
@@ -37,6 +38,8 @@ def parse(text: str) -> list[ListedGpu]:
             gpus.append(ListedGpu(int(found[1]), found[2], found[3]))
         elif (found := _MIG.fullmatch(line)) and gpus:
             gpus[-1].mig_devices.append(MigDevice(found[1], int(found[2]), found[3]))
+        elif re.fullmatch(r"GPU \d+: .+ \(UUID: [^()]+\)", line):
+            raise Unknown("nvidia-smi -L gives a UUID in a form that gpucert does not know", line)
         elif line and line[:3] in ("G", "GP", "GPU", "M", "MI", "MIG"):
             raise Unreadable("a line of nvidia-smi -L is cut or garbled", line)
     if not gpus:

@@ -5,15 +5,22 @@ whole `--query-gpu`.
 """
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import DefusedXmlException, ElementTree
 
-from gpucert.parsers import Unreadable
+from gpucert.parsers import Unknown, Unreadable
+from gpucert.parsers.smi_fields import HEALTH_SECTIONS
 from gpucert.parsers.smi_values import is_failed_read, value
 
-_HEALTH_SECTIONS = ("ecc_errors", "remapped_rows", "retired_pages", "temperature", "fb_memory_usage")
+_MUST_BE_READ = {*HEALTH_SECTIONS, "fb_memory_usage"} - {"pci", "clocks_event_reasons_counters"}
+_RESETS = {"drain_and_reset_recommended": "Drain and Reset", "reset_required": "Reset"}
+"""What became `gpu_recovery_action` in driver 570."""
+_BROKEN_FABRIC = {"summary": "Unhealthy", "route_unhealthy": "True"}
+_SOUND_FABRIC = ("Completed", "Success", "Healthy", "Full", "False", "None")
+_REPAIRS = ("channel_repair_pending", "tpc_repair_pending", "unrepairable_memory")
 
 
 @dataclass(frozen=True)
@@ -48,11 +55,32 @@ class GpuStatus:
     licence: str | None
     recovery_action: str | None
     failed_reads: tuple[str, ...]
+    sram_threshold_exceeded: bool | None = None
+    repairs: Mapping[str, bool] = field(default_factory=dict)
+    """The flags about memory channels and processor clusters that the driver has, by their tags."""
+    retired_pages: int | None = None
+    fabric: Mapping[str, str] = field(default_factory=dict)
+    """Its `state` and `status` in the NVLink fabric, and each field of that one's health."""
 
     @property
     def slowdowns(self) -> list[str]:
         """The active clock reasons that are faults. Being idle or at the power cap is none."""
         return [reason for reason in self.clock_reasons or () if reason.endswith("slowdown")]
+
+    @property
+    def empty_mig(self) -> bool:
+        return self.mig_mode == "Enabled" and not self.mig_memory_mib
+
+    @property
+    def fabric_faults(self) -> list[str]:
+        refused = self.fabric.get("state") == "Completed" and self.fabric.get("status", "Success") != "Success"
+        broken = {"status": refused} | {key: self.fabric.get(key) == bad for key, bad in _BROKEN_FABRIC.items()}
+        return [f"the fabric's {key} is {self.fabric[key]}" for key, holds in broken.items() if holds]
+
+    @property
+    def fabric_doubts(self) -> list[str]:
+        """Whatever else differs from a finished, healthy registration."""
+        return [f"the fabric's {key} is {text}" for key, text in self.fabric.items() if text not in _SOUND_FABRIC]
 
     @property
     def unlicensed(self) -> bool:
@@ -80,7 +108,7 @@ def parse(text: str) -> SmiReport:
         raise Unreadable(f"the XML of nvidia-smi is garbled ({error})", text) from None
     driver = _version(root, "kmd_version", "driver_version")
     if not driver or root.find("gpu") is None:
-        raise Unreadable("the XML of nvidia-smi lacks the driver version or the GPUs", text)
+        raise Unknown("the XML of nvidia-smi lacks the driver version or the GPUs", text)
     schema = re.search(r"nvsmi_device_(v\d+)\.dtd", text[:start])
     attached = _number(root, "attached_gpus")
     return SmiReport(
@@ -94,11 +122,13 @@ def parse(text: str) -> SmiReport:
 
 def _gpu(gpu: Element, driver: str) -> GpuStatus:
     if not (uuid := _text(gpu, "uuid")):
-        raise Unreadable("the XML of nvidia-smi has a GPU with no UUID", "".join(gpu.itertext())[:400])
+        raise Unknown("the XML of nvidia-smi has a GPU with no UUID", "".join(gpu.itertext())[:400])
     power = [f"{section}/" for section in ("gpu_power_readings", "power_readings")]
     link = "pci/pci_gpu_link_info/"
     reasons = [*gpu.iterfind("clocks_event_reasons/*"), *gpu.iterfind("clocks_throttle_reasons/*")]
     reasons = [each for each in reasons if value(each.text)]
+    resets = (action for tag, action in _RESETS.items() if _yes(gpu, f"gpu_reset_status/{tag}"))
+    fabric = [*gpu.iterfind("fabric/state"), *gpu.iterfind("fabric/status"), *gpu.iterfind("fabric/health/*")]
     return GpuStatus(
         uuid=uuid,
         name=_text(gpu, "product_name") or "",
@@ -131,11 +161,15 @@ def _gpu(gpu: Element, driver: str) -> GpuStatus:
         mig_memory_mib=tuple(_number(each, "fb_memory_usage/total") for each in gpu.iterfind("mig_devices/mig_device")),
         virtualization=_text(gpu, "gpu_virtualization_mode/virtualization_mode"),
         licence=_text(gpu, "vgpu_software_licensed_product/license_status", "grid_licensed_product/license_status"),
-        recovery_action=_text(gpu, "gpu_recovery_action"),
+        recovery_action=next(resets, _text(gpu, "gpu_recovery_action")),
+        sram_threshold_exceeded=_yes(gpu, "ecc_errors/aggregate/sram_threshold_exceeded"),
+        repairs={tag: flag for tag in _REPAIRS if (flag := _yes(gpu, f"ecc_errors/{tag}")) is not None},
+        retired_pages=_total(gpu.findall("retired_pages/*/retired_count")),
+        fabric={each.tag: text for each in fabric if each.tag != "partition_assigned" and (text := value(each.text))},
         failed_reads=tuple(
             f"{section.tag}/{each.tag}: {each.text}"
             for section in gpu
-            if section.tag in _HEALTH_SECTIONS or section.tag.endswith("_reasons")
+            if section.tag in _MUST_BE_READ
             for each in section.iter()
             if is_failed_read(each.text or "")
         ),
@@ -146,6 +180,10 @@ def _uncorrected(gpu: Element) -> int | None:
     counters = [each for each in gpu.iterfind("ecc_errors/volatile/*") if "uncorrectable" in each.tag]
     counters += gpu.findall("ecc_errors/volatile/double_bit/total")  # before Turing
     counters += gpu.findall("mig_devices/mig_device/ecc_error_count/volatile_count/sram_uncorrectable")
+    return _total(counters)
+
+
+def _total(counters: list[Element]) -> int | None:
     known = [number for each in counters if (number := _number(each, ".")) is not None]
     return int(sum(known)) if known else None
 
@@ -164,12 +202,12 @@ def _number(element: Element, *paths: str) -> float | None:
     if (text := _text(element, *paths)) is None:
         return None
     if not (found := re.match(r"-?\d+(\.\d+)?", text)):
-        raise Unreadable(f"nvidia-smi gave no number for {element.tag}/{paths[0]}", text)
+        raise Unknown(f"nvidia-smi gave no number for {element.tag}/{paths[0]}", text)
     return float(found[0])
 
 
 def _yes(element: Element, *paths: str) -> bool | None:
     text = _text(element, *paths)
     if text not in (None, "Yes", "No"):
-        raise Unreadable(f"nvidia-smi gave neither Yes nor No for {paths[0]}", str(text))
+        raise Unknown(f"nvidia-smi gave neither Yes nor No for {paths[0]}", str(text))
     return None if text is None else text == "Yes"

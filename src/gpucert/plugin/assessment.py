@@ -7,6 +7,7 @@ import pytest
 
 from gpucert.checks import CURRENT, Check, Culprits, EachGpu, warn
 from gpucert.diagnosis import rules
+from gpucert.inventory.node import GpuNode
 from gpucert.outcomes import OUTCOMES, Blocked, ClusterFault, CouldNotAsk, NotApplicable, Problem, Unavailable, Untested
 from gpucert.probes.shard import as_problem
 from gpucert.results import CheckResult, GpuOutcome, Suspicion
@@ -20,6 +21,7 @@ class Assessment:
     check: Check
     result: CheckResult
     suspicions: list[Suspicion] = field(default_factory=list)
+    node: GpuNode | None = None
 
     def call(self, test: Callable[..., object], arguments: dict[str, object]) -> None:
         """Run a test: once, or once for each GPU if one of its arguments is an `EachGpu`."""
@@ -70,8 +72,10 @@ class Assessment:
     def _note(self, problem: Problem, gpu: str | None) -> None:
         finding, nodes = problem.finding, (self.result.node,)
         if isinstance(problem, ClusterFault):
-            finding = finding or rules.match(str(problem)) or self.check.finding
+            finding = finding or rules.match(str(problem), "probe") or self.check.finding
             self.result.layer = self.result.layer or (finding.layer if finding else "unknown")
+        if finding and self.node:
+            finding = rules.weighed(finding, self.node)
         culprits = problem.culprits if isinstance(problem, Culprits) else []
         self.result.gpus |= {
             each.gpu: GpuOutcome(outcome="failed", message=each.evidence) for each in culprits if each.gpu
@@ -83,9 +87,10 @@ class Assessment:
         elif finding:
             self.suspicions += [
                 Suspicion(
-                    finding=finding, evidence=str(problem), node=node, gpu=gpu, blocked=isinstance(problem, Blocked)
+                    finding=finding, evidence=str(problem), node=node, gpu=each, blocked=isinstance(problem, Blocked)
                 )
                 for node in getattr(problem, "nodes", ()) or nodes
+                for each in getattr(problem, "gpus", ()) or [gpu]
             ]
 
     def _conclude(self, problem: Problem | None) -> None:

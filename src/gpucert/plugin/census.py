@@ -5,12 +5,13 @@ from collections.abc import Collection
 from gpucert.inventory.node import GpuNode
 from gpucert.results import Gpu, NodeResult, Sighting
 
-VENDORS = ("nvidia", "intel")
+VENDORS = ("nvidia", "intel", "other")
+_NAMES = {"nvidia": "NVIDIA", "intel": "Intel"}
 
 
 def count(node: GpuNode, sightings: list[Sighting], vendors: Collection[str] = VENDORS) -> NodeResult:
     """The API's count stands for those of `vendors` whose GPUs no probe saw."""
-    listed = {"nvidia": node.cards, "intel": node.intel_gpus}
+    listed = {"nvidia": node.cards, "intel": node.intel_gpus, "other": node.foreign_gpus}
     found = {vendor: listed[vendor] for vendor in vendors}
     gpus: dict[str, Gpu] = {}
     for vendor in dict.fromkeys(each.vendor for each in sightings):
@@ -24,6 +25,11 @@ def count(node: GpuNode, sightings: list[Sighting], vendors: Collection[str] = V
         name=node.name,
         gpus_found=sum(found.values()),
         gpus=list(gpus.values()),
+        left_out={
+            _NAMES.get(vendor) or node.foreign[0].name: number
+            for vendor, number in listed.items()
+            if number and vendor not in found
+        },
         holders=list(dict.fromkeys(holders)),
         machine=node.system.get("systemUUID"),
         driver=next((gpu.driver for s in sightings if s.vendor == "nvidia" for gpu in s.gpus), node.labelled_driver),

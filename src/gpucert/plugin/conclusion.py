@@ -7,6 +7,7 @@ from gpucert import __version__
 from gpucert.diagnosis.causes import causes
 from gpucert.jobs import max_age, waivers
 from gpucert.jobs.history import Past
+from gpucert.plugin import omissions
 from gpucert.plugin.job import Job
 from gpucert.plugin.tally import Tally
 from gpucert.report import verdict
@@ -31,6 +32,9 @@ def result(
     notes += verdict.of_max_age(checks, busy) + list(map(verdict.of_waiver, waived.uses()))
     if job.rerun:
         notes.append(f"Only what run {job.rerun.run_id} left open was repeated.")
+    else:
+        notes += omissions.notes(nodes, checks)
+    notes += plan.cluster.notes
     remarks = list(dict.fromkeys(note for each in checks for note in each.notes))
     return RunResult(
         run_id=plan.workspace.run_id,

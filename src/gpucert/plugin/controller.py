@@ -74,7 +74,7 @@ class _Run:
             api = stack.enter_context(target.connected(access, config.timeouts.api))
             api = api.limited(Throttle(config.limits.requests_per_second))
             selection = Selection(tuple(dict.fromkeys(options.node)), options.nodes)
-            cluster = discover(api, selection)
+            cluster = discover(api, selection, config.resources)
             plan = Plan(
                 access=access,
                 config=config,
@@ -90,7 +90,7 @@ class _Run:
                 workers=workers,
             )
             self._job.require_fit(simulated=plan.cluster.simulated)
-            gpus = count(sum(node.gpus for node in cluster.nodes.values()), "GPU")
+            gpus = count(sum(node.gpus + node.foreign_gpus for node in cluster.nodes.values()), "GPU")
             simulated = " (simulated)" if plan.cluster.simulated else ""
             say(f"{access.context or cluster.server}: {gpus}{simulated} on {count(len(cluster.nodes), 'node')}")
             if not run_folder:

@@ -127,7 +127,7 @@ class Judge:
             requirement=_requirement(getattr(item, "function", None)),
             stands_for=self._subjects(check)[node] if node else [],
         )
-        assessment = item.stash[_ASSESSMENT] = Assessment(check, result)
+        assessment = item.stash[_ASSESSMENT] = Assessment(check, result, node=self._plan.cluster.nodes.get(node or ""))
         self._trails, self._started = {}, time.monotonic()
         try:
             return (yield)

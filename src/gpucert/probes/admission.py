@@ -5,9 +5,10 @@ import threading
 
 import tenacity
 
+from gpucert.diagnosis import rules
 from gpucert.kube.client import Api, ApiError
 from gpucert.kube.objects import PODS, Kind, Obj, merged
-from gpucert.outcomes import Untested
+from gpucert.outcomes import ClusterFault, Untested
 from gpucert.run.plan import Plan
 from gpucert.run.workspace import PRIORITIES
 from gpucert.text import excerpt
@@ -33,6 +34,8 @@ class Admission:
     def __init__(self, api: Api, plan: Plan) -> None:
         self._api, self._plan = api, plan
         self._vetted: set[tuple[object, ...]] = set()
+        self._blocked: dict[Kind, ClusterFault] = {}
+        """By a webhook that stayed away for all of `timeouts.api`. No other node need wait that long again."""
         self._lock = threading.Lock()
         self._turns = threading.Semaphore(CREATING_AT_ONCE)
 
@@ -44,6 +47,8 @@ class Admission:
             waiting_helps = queue and used and re.search(r"=0*[1-9]", used[1])
             return isinstance(error, ApiError) and bool(waiting_helps or _NOT_YET.search(str(error)))
 
+        if fault := self._blocked.get(kind):
+            raise ClusterFault(str(fault), fault.finding)
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(may_pass),
             wait=tenacity.wait_exponential(0.1, max=2),
@@ -53,6 +58,9 @@ class Admission:
         try:
             return retrying(self._create_in_turn, kind, body, dry_run)
         except ApiError as error:
+            if fault := rules.dead_webhook(str(error)):
+                self._blocked[kind] = fault
+                raise fault from None
             if error.status in (400, 403, 422) or "admission webhook" in str(error):
                 raise Refused(error) from None
             raise

@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TypeVar
 
-from gpucert.diagnosis import findings
+from gpucert.diagnosis import findings, rules
 from gpucert.diagnosis.rules import explain
-from gpucert.inventory.node import GpuNode, Resource
+from gpucert.inventory.node import Fit, GpuNode, Resource
 from gpucert.inventory.occupancy import occupancy
 from gpucert.kube import watch
 from gpucert.kube.client import Api, ApiError
-from gpucert.kube.objects import JOBS, PODS, Kind, Obj, dig, labels_of, merged, name_of
+from gpucert.kube.objects import JOBS, PODS, Kind, Obj, dig, labels_of, merged, name_of, requested
 from gpucert.outcomes import ClusterFault, CouldNotAsk, Finding, Problem, Unavailable, Untested
 from gpucert.parsers import transcript
 from gpucert.probes import claims, manifest
@@ -22,6 +22,7 @@ from gpucert.probes.board import Board
 from gpucert.probes.budget import Budget
 from gpucert.probes.pod import Pod, Stage
 from gpucert.probes.trail import Trail
+from gpucert.probes.waiting_tenants import cannot_preempt
 from gpucert.run import permissions
 from gpucert.run.plan import Plan
 from gpucert.text import excerpt, some
@@ -32,6 +33,8 @@ LOG_BYTES = 4 * 2**20
 WATCHED_TICK = 1.0
 """A watch tells of each change to a pod, so hundreds of waiting threads need wake only to notice an interrupt."""
 _NO_ROOM = re.compile(r"Insufficient (cpu|memory|ephemeral-storage)|Too many pods")
+_INSUFFICIENT = re.compile(r"Insufficient ([\w./-]*\w)")
+_NOT_WANTED = re.compile(r"didn't match Pod's node affinity")
 _NOT_IN_TIME = Finding("unknown", "What a probe waits for does not come", findings.DESCRIBE)
 
 
@@ -58,22 +61,24 @@ class Bench:
     def manifest(self, *layers: str | Obj, resource: Resource, slots: int = 1, role: str = "probe") -> Obj:
         """A pod for this node, from files of `manifests/probes/` and patches. `role` picks its priority class."""
         template = manifest.layered(layers)
-        self._image_key = manifest.image_key(template)
+        self._image_key = manifest.image_key(template, self.node)
         if resource.claimed and slots:
             template = merged(template, self.claim(resource, slots))
         return manifest.pod(self.plan, self.node, self.name(), template, resource, slots, role)
 
     def claim(self, resource: Resource, count: int, selector: str | None = None) -> Obj:
-        """Create a ResourceClaimTemplate, and return the patch with which a pod uses it."""
+        """Create ResourceClaimTemplates, and return the patch with which a pod uses them."""
         if refusal := permissions.refusal(self.plan.workspace.lacking, "claims"):
             raise Untested(refusal)
-        body = claims.template(self.plan, self.node, self.name(), resource, count, selector)
-        return claims.using(name_of(self.create(claims.kind(self.plan, "resourceclaimtemplates"), body)))
+        kind, sizes = claims.kind(self.plan, "resourceclaimtemplates"), Fit(claims.MOST_DEVICES).pods_for(count)
+        bodies = [claims.template(self.plan, self.node, self.name(), resource, each, selector) for each in sizes]
+        return claims.using(*(name_of(self.create(kind, each)) for each in bodies))
 
     def launch(self, pod: Obj) -> Pod:
         self._admission.vet(pod)
         created = self._view.pod(self.create(PODS, pod))
         created.image_key = self._image_key
+        created.slots = sum(requested(pod, each.name) for each in self.node.resources)
         return created
 
     def launch_job(self, pod: Obj) -> Obj:
@@ -105,7 +110,7 @@ class Bench:
         except watch.TimedOut as error:
             if not all(each.current for each in self._board.watches):
                 raise CouldNotAsk(f"the API server was out of reach: {error}") from None
-            raise explain(str(error), otherwise, self._image_key) from None
+            raise explain(str(error), otherwise, self._image_key, "event") from None
 
     def give_time(self, awaited: str, look: Callable[[], T | None], timeout: float) -> T | None:
         """A wait that gives None if the time runs out, and so leaves it to the check to say what is wrong."""
@@ -141,15 +146,15 @@ class Bench:
             except ClusterFault as fault:
                 if fault.finding == findings.NOT_SCHEDULED:
                     self.excuse_pending(pod, finally_=True)
-                    if "Insufficient nvidia.com/" in (pod.unschedulable or ""):
+                    if _INSUFFICIENT.search(pod.unschedulable or ""):
                         raise ClusterFault(str(fault), findings.PHANTOM) from None
                 elif fault.finding == findings.HUNG and (command := transcript.unfinished(self.log(pod))):
                     raise ClusterFault(f"'{command}' never returned: {fault}", findings.HUNG) from None
                 raise
         self.require_sound(pod)
         if (goal == Stage.READY and pod.ended) or pod.ended.get("exitCode"):
-            ending = f"the probe ended with exit {pod.ended.get('exitCode')}: {self.log(pod)[-1000:]}"
-            raise explain(ending, findings.CRASHED, pod.image_key)
+            ending = f"the probe ended with exit {pod.ended.get('exitCode')}: {rules.decisive(self.log(pod), 'probe')}"
+            raise explain(ending, findings.CRASHED, pod.image_key, "probe")
 
     def pod_of(self, job: Obj) -> Pod:
         def made() -> Pod | None:
@@ -157,7 +162,8 @@ class Bench:
             events = list(self._view.events[name_of(job)].values())
             said = [each["message"] for each in events if each.get("reason") == "FailedCreate"]
             if not pod and said:
-                raise Untested(f"the cluster refused the Job's pod: {excerpt(said[-1], 600)}")
+                refused = Untested(f"the cluster refused the Job's pod: {excerpt(said[-1], 600)}")
+                raise rules.dead_webhook(said[-1]) or refused
             return pod
 
         finding = Finding("scheduler", "A Job gets no pod", "Read the log of kube-controller-manager")
@@ -178,6 +184,10 @@ class Bench:
             raise Unavailable("the node was removed during the run")
         if not node.ready:
             raise self.plan.withdrawn(node) or ClusterFault(node.condition, findings.NODE_DOWN)
+        if not self._view.gave_way_to and cannot_preempt(self.node) and any(not each.deleted for each in self.pods):
+            self._view.gave_way_to = self._board.waiting.take(self.node)
+        if self._view.gave_way_to:
+            raise Unavailable(f"the probes gave way to {self._view.gave_way_to}, which cannot preempt them")
 
     def require_sound(self, pod: Pod) -> None:
         if problem := pod.trouble():
@@ -191,9 +201,20 @@ class Bench:
             raise Untested(f"the probe stayed gated by {some(each['name'] for each in gates)}: {pod}")
         if _NO_ROOM.search(pod.unschedulable or ""):
             raise Unavailable(f"the node has no room for the probe: {pod}")
+        own = {each.name for each in self.node.resources}
+        if lacking := [each for each in _INSUFFICIENT.findall(pod.unschedulable or "") if each not in own]:
+            raise Untested(f"the node has no {some(lacking)} for the probe; see `patches.pod`: {pod}")
+        if pod.obj["spec"].get("nodeSelector") and "affinity" in pod.obj["spec"] and _NOT_WANTED.search(str(pod)):
+            raise Untested(f"the probe's selector rules the node out; see `patches.pod`: {pod}")
+        if finally_ and "resourceClaims" in pod.obj["spec"] and pod.unschedulable and (denied := self._taints_denied):
+            raise Untested(f"a DeviceTaintRule may keep the claim waiting: {denied}")
         if self.node.hami_register and self.node.tenants and pod.unschedulable:  # they may hold a card's whole memory
             raise Unavailable(f"HAMi finds no room beside {some(self.node.holders)}: {pod}")
         self.require_undisturbed(freed_too=False)
+
+    @property
+    def _taints_denied(self) -> str | None:
+        return self.plan.cluster.denied.get("devicetaintrules")
 
     def require_undisturbed(self, *, freed_too: bool = True) -> None:
         """Raise if the number of free slots is no longer what the probe counted on."""

@@ -14,6 +14,7 @@ from gpucert.kube.client import Api
 from gpucert.kube.objects import EVENTS, NODES, PODS, Obj, dig, name_of
 from gpucert.kube.watch import Watch
 from gpucert.probes.pod import Pod
+from gpucert.probes.waiting_tenants import WaitingTenants
 from gpucert.run.plan import Plan
 
 
@@ -26,6 +27,7 @@ class NodeView:
     events: dict[str, dict[str, Obj]] = field(default_factory=lambda: defaultdict(dict))
     """By the name of the object that they are about."""
     news: threading.Event = field(default_factory=threading.Event)
+    gave_way_to: str | None = None
 
     def pod(self, obj: Obj) -> Pod:
         return self.pods.setdefault(name_of(obj), Pod(obj, self.events[name_of(obj)]))
@@ -37,6 +39,7 @@ class Board:
         self.pods_version: str | None = None
         """That of the latest change to one of the run's pods."""
         self.claims = Claims(api, plan.cluster.dra_version) if plan.cluster.dra_version else None
+        self.waiting, self.known = WaitingTenants(api), plan.config.resources
         self._by_number = {str(plan.numbers[name]): view for name, view in self.views.items()}
         self._name = re.compile(re.escape(plan.workspace.name("n")) + r"(\d+)-")
         space, only = plan.workspace, f"metadata.name={next(iter(self.views))}" if len(self.views) == 1 else None
@@ -112,7 +115,7 @@ class _Nodes:
 
     def put(self, obj: Obj) -> None:
         if name_of(obj) in self.board.views:
-            self._set(name_of(obj), parse_node(obj))
+            self._set(name_of(obj), parse_node(obj, self.board.known))
 
     def remove(self, obj: Obj) -> None:
         self.keep_only(self.board.views.keys() - {name_of(obj)})

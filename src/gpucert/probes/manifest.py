@@ -13,7 +13,10 @@ from gpucert.kube.objects import Obj, dig, merged
 from gpucert.parsers.slices import INTEL
 from gpucert.run.plan import Plan
 
+FALLBACK_IMAGE = "vectoradd_fallback"
 HAMI_MEMORY_MIB = 1024
+_NOT_FOR_HAMI = {"metadata": {"labels": {"hami.io/webhook": "ignore"}}}
+"""HAMi's webhook sends every other GPU pod to a scheduler that knows only HAMi's own nodes."""
 _HAMI_MEMORY = "nvidia.com/gpumem"
 
 
@@ -32,8 +35,9 @@ def layered(layers: Iterable[str | Obj]) -> Obj:
     return dict(functools.reduce(merged, parts, templates.probe("base")))
 
 
-def image_key(template: Obj) -> str:
-    return str(template["spec"]["containers"][0]["image"])
+def image_key(template: Obj, node: GpuNode | None = None) -> str:
+    key = str(template["spec"]["containers"][0]["image"])
+    return FALLBACK_IMAGE if key == "vectoradd" and node and node.fit.older_image else key
 
 
 def pod(plan: Plan, node: GpuNode, what: str, template: Obj, resource: Resource, slots: int, role: str) -> Obj:
@@ -50,7 +54,7 @@ def pod(plan: Plan, node: GpuNode, what: str, template: Obj, resource: Resource,
     pin = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node.name]}]}
     parts = [
         container_patch(
-            image=config.image(image_key(template)),
+            image=config.image(image_key(template, node)),
             resources={"limits": gpus, "requests": gpus},
         ),
         environment({"SLOTS": slots, "KERNEL_SECONDS": math.ceil(limits.kernel), "HOLD_SECONDS": hold_seconds(plan)}),
@@ -65,6 +69,7 @@ def pod(plan: Plan, node: GpuNode, what: str, template: Obj, resource: Resource,
                 "volumes": [{"name": "scripts", "configMap": {"name": space.name("scripts")}}],
             }
         },
+        {} if node.hami_register or node.runs("hami") or (node.plugin and node.plugin.hami) else _NOT_FOR_HAMI,
         config.patches.pod,
         {
             "metadata": space.metadata(what),

@@ -8,7 +8,7 @@ from gpucert.diagnosis import findings
 from gpucert.diagnosis.rules import explain
 from gpucert.kube.objects import Obj, condition, dig, name_of
 from gpucert.outcomes import ClusterFault, Problem, Unavailable, Untested
-from gpucert.text import excerpt
+from gpucert.text import count, excerpt
 
 _HOPELESS_PULL = re.compile(
     r"not found|manifest unknown|unauthorized|forbidden|access denied|no match for platform|no such host|x509", re.I
@@ -17,6 +17,14 @@ _PULL_ATTEMPTS = 3
 _NO_HANDLER = re.compile(r"no runtime for|failed to find runtime handler")
 _NEVER_PREPARED = re.compile(r"invalid CDI Spec")
 _NO_CONTAINER = ("CreateContainerConfigError", "RunContainerError")
+
+
+class TooWide(Untested):
+    """The kubelet's topology manager keeps each pod on one NUMA node, and none has this many GPUs free."""
+
+    def __init__(self, pod: "Pod") -> None:
+        super().__init__(f"the kubelet's topology manager admits no pod with {count(pod.slots, 'GPU')}: {pod}")
+        self.slots = pod.slots
 
 
 class Stage(IntEnum):
@@ -40,6 +48,7 @@ class Pod:
     """It went while no watch was open, so `obj` is not its last state."""
     log: str | None = None
     image_key: str = "vectoradd"
+    slots: int = 1
 
     @property
     def name(self) -> str:
@@ -111,12 +120,14 @@ class Pod:
             return Untested(f"something else deleted the probe {self.name}")
         if reason.startswith("OutOf"):
             return Unavailable(f"the node filled up: {self}")
+        if reason == "TopologyAffinityError":
+            return TooWide(self)
         if reason == "DeadlineExceeded":
             return ClusterFault(str(self), findings.HUNG)
         if reason and status.get("phase") == "Failed":
-            return explain(str(self), findings.NOT_STARTED, self.image_key)
+            return explain(str(self), findings.NOT_STARTED, self.image_key, "event")
         if self.ended.get("reason") in ("StartError", "ContainerCannotRun"):
-            return explain(str(self), findings.NOT_STARTED, self.image_key)
+            return explain(str(self), findings.NOT_STARTED, self.image_key, "event")
         if self.ended.get("reason") == "OOMKilled":
             return Untested("the probe ran out of host memory; raise its limit with `patches.pod`")
         return self._cannot_start() if self.stage < Stage.RUNNING else None
@@ -135,11 +146,11 @@ class Pod:
         # A busy runtime also reports CreateContainerError, for a deadline or a name still in use, and then succeeds.
         hopeless = reason == "CreateContainerError" and not re.search("deadline exceeded|reserve", message)
         if reason in _NO_CONTAINER or hopeless:
-            return explain(str(self), findings.NOT_STARTED, self.image_key)
+            return explain(str(self), findings.NOT_STARTED, self.image_key, "event")
         if "node unregistered" in (self.unschedulable or ""):
             return ClusterFault(str(self), findings.UNREGISTERED)
         if refusal := next(filter(_NEVER_PREPARED.search, self.messages("FailedPrepareDynamicResources")), None):
             return ClusterFault(excerpt(refusal), findings.NOT_PREPARED)
         if refusal := next(filter(_NO_HANDLER.search, self.messages("FailedCreatePodSandBox")), None):
-            return explain(refusal, findings.NOT_STARTED)
+            return explain(refusal, findings.NOT_STARTED, source="event")
         return None

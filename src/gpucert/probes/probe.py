@@ -28,7 +28,9 @@ class Probe:
     wants: Callable[[GpuNode], list[Resource]] | None
     """It needs a free slot of one of these. None for a probe that only looks, and so runs on a busy node too."""
     optional: frozenset[str]
-    """The needs that it can do without: it gets None for one that was left untested."""
+    """The needs that it can do without: it gets None for one that was left untested, or failed if it only looks."""
+    beside_mps: bool = False
+    """It starts no CUDA where tenants use MPS. Any other probe is kept off such a node."""
 
 
 PROBES: dict[str, Probe] = {}
@@ -47,6 +49,7 @@ def probe(
     image: str = "vectoradd",
     uses: tuple[Use, ...] = (),
     wants: Callable[[GpuNode], list[Resource]] | None = _any_gpu,
+    beside_mps: bool = False,
 ) -> Callable[[Callable[..., Any]], object]:
     """Make a function `(bench, other probes...)` a fixture.
 
@@ -55,7 +58,8 @@ def probe(
     """
 
     def declare(function: Callable[..., Any]) -> object:
-        name = register(function.__name__, function, demand, image=image, uses=uses, wants=wants).name
+        name = function.__name__
+        register(name, function, demand, image=image, uses=uses, wants=wants, beside_mps=beside_mps)
 
         def fixture(node: GpuNode, observe: Observe) -> object:
             return observe(name)
@@ -74,13 +78,15 @@ def register(
     image: str,
     uses: tuple[Use, ...] = (),
     wants: Callable[[GpuNode], list[Resource]] | None = _any_gpu,
+    beside_mps: bool = False,
 ) -> Probe:
     """Make a probe known to the engine. One that took another's name would answer for that one's checks."""
     if name in PROBES and (other := inspect.getfile(PROBES[name].function)) != inspect.getfile(function):
         raise BadUsage(f"{inspect.getfile(function)}: {other} has a probe named '{name}' already")
     needs = list(inspect.signature(function).parameters.values())[1:]
     optional = frozenset(each.name for each in needs if each.default is None)
-    PROBES[name] = Probe(name, function, tuple(each.name for each in needs), demand, image, uses, wants, optional)
+    names = tuple(each.name for each in needs)
+    PROBES[name] = Probe(name, function, names, demand, image, uses, wants, optional, beside_mps)
     return PROBES[name]
 
 

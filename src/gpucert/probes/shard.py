@@ -5,21 +5,23 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gpucert.diagnosis import stack
-from gpucert.inventory.node import GpuNode
+from gpucert.inventory.node import Fit, GpuNode
 from gpucert.kube.client import Api, ApiError
 from gpucert.kube.throttle import Throttle
-from gpucert.outcomes import Blocked, ClusterFault, CouldNotAsk, Problem, Untested
+from gpucert.outcomes import Blocked, ClusterFault, CouldNotAsk, Problem, Unavailable, Untested
 from gpucert.probes.admission import Admission
 from gpucert.probes.bench import Bench
 from gpucert.probes.board import Board
 from gpucert.probes.budget import Budget, Demand
+from gpucert.probes.pod import TooWide
 from gpucert.probes.probe import PROBES, Probe
 from gpucert.probes.trail import Trail
 from gpucert.run import permissions
 from gpucert.run.plan import Plan
+from gpucert.text import some
 
 NODES_AT_ONCE = 256
 FRESH_SECONDS = 60
@@ -35,6 +37,7 @@ class ProbeRun:
     problem: Problem | None = None
     reported: bool = False
     """A check has failed on this problem. The others that share the probe are blocked by it."""
+    fit: Fit | None = None
 
 
 def as_problem(error: BaseException) -> Problem:
@@ -88,15 +91,16 @@ class Shard:
 
     def _work_through(self, name: str, futures: dict[str, Future[ProbeRun]]) -> None:
         done: dict[str, ProbeRun] = {}
-        measured = False
+        node, measured = self._plan.cluster.nodes[name], False
         for probe in self._work[name]:
             run = ProbeRun(Trail(probe.name))
             try:
-                self._run(self._plan.cluster.nodes[name], probe, done, run)
+                self._run(node, probe, done, run)
             except Exception as error:
                 run.problem = run.problem or as_problem(error)
             for measurement in run.trail.measurements:
                 measurement.probe, measured = probe.name, True
+            node = replace(node, fit=run.fit) if run.fit else node
             run.trail.stop = time.time()
             done[probe.name] = run
             futures[probe.name].set_result(run)
@@ -111,6 +115,8 @@ class Shard:
 
     def _run(self, node: GpuNode, probe: Probe, done: dict[str, ProbeRun], run: ProbeRun) -> None:
         for name, earlier in done.items():
+            if name in probe.optional and not probe.wants:
+                continue
             if isinstance(fault := earlier.problem, ClusterFault):
                 same_gpus = _wanted(PROBES[name], node) & _wanted(probe, node)
                 if name in probe.needs or (same_gpus and fault.finding and fault.finding.layer in _BREAKS_EVERY_POD):
@@ -125,14 +131,26 @@ class Shard:
             raise Untested(refusal)
 
         bench = Bench(self._api, self._plan, self._watching(), self._admission, self._budget, node, run.trail)
-        if probe.demand and (done or time.monotonic() - self._started > FRESH_SECONDS):
+        mps = any(each.sharing.strategy == "mps" for each in node.advertised)
+        if probe.demand and (done or mps or time.monotonic() - self._started > FRESH_SECONDS):
             bench.node = bench.look_again()
             self._require_way(probe, bench.node)
-        demand = probe.demand(bench.node, self._plan.config) if probe.demand else Demand()
+        while not self._attempt(bench, probe, [done[name].observation for name in probe.needs], run):
+            pass
+        run.fit = bench.node.fit
+
+    def _attempt(self, bench: Bench, probe: Probe, needs: list[object], run: ProbeRun) -> bool:
+        """False where the probe is to be run again, with narrower pods and so with another demand."""
+        node = bench.node
+        demand = probe.demand(node, self._plan.config) if probe.demand else Demand()
         with self._budget.reserve(demand, self._ranks[node.name]):
             try:
-                run.observation = probe.function(bench, *(done[name].observation for name in probe.needs))
+                run.observation = probe.function(bench, *needs)
             except Exception as error:
+                if isinstance(error, TooWide) and 1 < error.slots <= (node.fit.widest or error.slots):
+                    bench.release(bench.pods)
+                    bench.node = replace(bench.node, fit=replace(bench.node.fit, widest=error.slots // 2))
+                    return False
                 run.problem = as_problem(error)
                 if isinstance(run.problem, ClusterFault):
                     run.problem = stack.deepened(run.problem, node)
@@ -140,12 +158,15 @@ class Shard:
             # An interrupt or a node that leaves takes nothing from what was observed. The final sweep removes the rest.
             with contextlib.suppress(Untested):
                 bench.close(run.problem)
+        return True
 
     def _require_way(self, probe: Probe, node: GpuNode) -> None:
         if problem := self._plan.obstacle(node, probe.wants(node)) if probe.wants else self._plan.out_of_reach(node):
             raise problem
         if self._plan.workspace.unusable:
-            raise Untested(self._plan.workspace.unusable)
+            raise self._plan.refusal()
+        if probe.demand and probe.wants and not probe.beside_mps and any(map(node.tenants_use_mps, probe.wants(node))):
+            raise Unavailable(f"MPS serves one user at a time, and tenants use it: {some(node.holders)}")
 
     def _watching(self) -> Board:
         with self._lock:

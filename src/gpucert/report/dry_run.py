@@ -18,6 +18,8 @@ def show(screen: Screen, plan: Plan, work: Mapping[str, list[Probe]], checks: in
     screen.line((f"Dry run of {count(checks, 'check')}: nothing is created.", "bold"))
     if cluster.simulated:
         screen.line((SIMULATED, "yellow"))
+    for note in cluster.notes:
+        screen.line((note, "yellow"))
     screen.line(f"Namespace: {space.namespace}" + (" (created, and removed afterwards)" if space.own_namespace else ""))
 
     pods, gpu_seconds, lines = 0, 0.0, []
@@ -25,7 +27,7 @@ def show(screen: Screen, plan: Plan, work: Mapping[str, list[Probe]], checks: in
     for name, node in cluster.nodes.items():
         wanted = [(each, each.demand(node, config)) for each in work.get(name, []) if each.demand]
         if obstacle := plan.obstacle(node):
-            lines.append(f"  {name}: {count(node.gpus, 'GPU')}, not probed: {obstacle}")
+            lines.append(f"  {name}: {count(node.gpus + node.foreign_gpus, 'GPU')}, not probed: {obstacle}")
             continue
         fitting = [(probe, demand) for probe, demand in wanted if not demand.exceeds(config.limits)]
         pods += sum(demand.pods for _, demand in fitting)

@@ -43,10 +43,12 @@ class _Run(Collector):
         yield gauge("simulated", "1 if the GPUs are simulated.", {(): result.simulated})
         yield gauge("verdict", "1 for the verdict of the run.", verdicts, "verdict")
         yield gauge("gpus", "Physical GPUs. Recent and overdue ones were busy.", gpus, "state")
+        left_out = {(each.name,): sum(each.left_out.values()) for each in result.nodes if each.left_out}
+        yield gauge("gpus_left_out", "GPUs that no selected check is about.", left_out, "node")
         yield gauge("coverage_ratio", "The share of the GPUs that this run tested.", {(): ratio})
         yield gauge("min_coverage_ratio", "The share that the config asks for.", {(): coverage.min_coverage})
         yield gauge("checks", "Checks by outcome.", {(each,): outcomes[each] for each in OUTCOMES}, "outcome")
-        yield gauge("node_fault", "1 for the lowest broken layer of a node.", faults, "node", "layer")
+        yield gauge("node_fault", "1 for each broken layer of a node.", faults, "node", "layer")
         yield gauge("run_duration_seconds", "How long the run took.", {(): result.seconds})
         yield gauge("last_run_timestamp_seconds", "When the run started.", {(): result.started.timestamp()})
         yield gauge(

@@ -40,6 +40,7 @@ PERMISSIONS = [
     *_grant("list", objects.RUNTIME_CLASSES, "optional", cluster_wide=True),
     *_grant("list", Kind(_DRA, "resourceslices"), "optional", cluster_wide=True),
     *_grant("list", Kind(_DRA, "resourceclaims"), "claims", cluster_wide=True),
+    *_grant("list", Kind(_DRA, "devicetaintrules"), "optional", cluster_wide=True),
     *_grant("list", objects.DAEMON_SETS, "optional", cluster_wide=True),
     *_grant("list", Kind("nvidia.com/v1", "clusterpolicies"), "optional", cluster_wide=True),
     *_grant("list", Kind("nvidia.com/v1alpha1", "gpuclusters"), "optional", cluster_wide=True),

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gpucert import templates
 from gpucert.config import Config
-from gpucert.diagnosis import findings, stack
+from gpucert.diagnosis import findings, rules, stack
 from gpucert.inventory.discovery import Cluster, Selection
 from gpucert.inventory.node import GpuNode, Resource
 from gpucert.kube.access import Access
@@ -94,11 +94,13 @@ class Plan:
         return min(names, key=rank)
 
     def withdrawn(self, node: GpuNode) -> Problem | None:
-        """Why nothing about a node is judged: somebody has taken it out of service."""
+        """Why nothing about a node is judged: somebody has taken it out of service, or it is not yet in."""
         if node.leaving:
             return Unavailable("an autoscaler is removing the node")
         if node.cordoned and not self.include_cordoned:
             return Unavailable("the node is cordoned; --include-cordoned tests it")
+        if waiting := stack.starting(node):
+            return Unavailable(f"the node's GPU stack is still starting, which --wait waits for: {waiting}")
         return None
 
     def out_of_reach(self, node: GpuNode) -> Problem | None:
@@ -116,9 +118,13 @@ class Plan:
             denied = self.cluster.denied.get("resourceslices") if not node.resources and not node.intel else None
             only_intel = node.intel_gpus and wanted in ([], [node.intel]) and node.advertised
             why = stack.why_no_intel_gpu_is_offered if only_intel else stack.why_nothing_is_offered
-            return Untested(denied) if denied else Blocked(why(node))
-        if reason := self.workspace.unusable or self.cluster.pods_denied:
-            return Untested(reason)
+            if not node.nvidia and not node.intel_gpus:
+                return Untested(f"no probe can test {some(each.name for each in node.foreign)}")
+            return Untested(denied) if denied else stack.unknown_offer(node) or Blocked(why(node))
+        if self.workspace.unusable:
+            return self.refusal()
+        if self.cluster.pods_denied:
+            return Untested(self.cluster.pods_denied)
         if taints := self._untolerated(node):
             return Untested(f"the node has the taint {some(taints)}; add it to `tolerations`")
         if node.name in self.taken:
@@ -126,6 +132,10 @@ class Plan:
         if not any(map(node.free, wanted)):
             return Unavailable(f"every GPU is held: {some(node.holders)}")
         return None
+
+    def refusal(self) -> Problem:
+        """Why the workspace is unusable."""
+        return rules.dead_webhook(self.workspace.unusable or "") or Untested(self.workspace.unusable)
 
     def _untolerated(self, node: GpuNode) -> list[str]:
         tolerations = [

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from gpucert.diagnosis import stack
+from gpucert.diagnosis import rules, stack
 from gpucert.inventory.discovery import discover
 from gpucert.kube.client import Api, ApiError
 from gpucert.kube.watch import TimedOut, wait
@@ -58,7 +58,7 @@ def occupied(
                 presence = Presence(api, space, plan.stop)
                 plan = replace(plan, workspace=workspace.furnish(api, plan.config, space))
             except ApiError as error:
-                if error.transient:
+                if error.transient and not rules.dead_webhook(str(error)):
                     raise
                 refusal = f"the cluster refused the run's set-up: {excerpt(str(error), 600)}"
                 plan = replace(plan, workspace=replace(space, unusable=refusal))
@@ -78,7 +78,7 @@ def _anchored(plan: Plan, presence: Presence, anchor: Callable[[Plan], dict[str,
         try:
             return replace(plan, workspace=replace(plan.workspace, owners=(presence.drop_anchor(anchor(plan)),)))
         except ApiError as error:
-            if error.transient:
+            if error.transient and not rules.dead_webhook(str(error)):
                 raise
             refusal = excerpt(str(error))
     note = f"Had this run been killed, its unscheduled pods would have stayed until `gpucert cleanup`: {refusal}"
@@ -98,7 +98,7 @@ def _settled(api: Api, plan: Plan, presence: Presence, patience: float, say: Say
             taken = presence.claim(
                 plan.cluster.nodes
             )  # first, so that the pods of a run that just ended are not counted
-            cluster = discover(api, plan.selection)
+            cluster = discover(api, plan.selection, plan.config.resources)
             if cluster.nodes.keys() != plan.cluster.nodes.keys():
                 taken = presence.claim(cluster.nodes)
             plan = replace(
@@ -120,6 +120,6 @@ def _unsettled(plan: Plan) -> list[str]:
     for name, node in plan.cluster.nodes.items():
         short = any(node.free(each) < each.capacity and not node.is_leftover(each) for each in node.resources)
         reason = plan.obstacle(node) or some(stack.unready(node), 2) or (short and "not all of its GPUs are free")
-        if reason and not plan.withdrawn(node):
+        if reason and node.gpus and (stack.starting(node) or not plan.withdrawn(node)):
             reasons.append(f"{name} ({reason})")
     return reasons if plan.cluster.nodes else ["there is no GPU node yet"]

@@ -46,7 +46,7 @@ class Fleet:
             read_bufsize=2**21,
         )
         self._api = api = NodeApi(await stack.enter_async_context(session))
-        kubelet = KubeletServer(self._by_name).app
+        kubelet = KubeletServer(self._by_name, plane.identity).app
         kubelet.router.add_post("/hami/filter", hami.Extender(api, self.nodes).filter)
         port = await self._serve(stack, kubelet, ssl.CERT_REQUIRED)
         images = Images(self._folder / "images")

@@ -1,9 +1,11 @@
 """The requests that the API server passes on to a kubelet: logs, and port-forwarding to an exporter."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 from aiohttp import WSMsgType, web
 
+from gpucert.sandbox import web_server
 from gpucert.sandbox.exporter import Exporter
 from gpucert.sandbox.operand import OperandWorker
 from gpucert.sandbox.stacks import EXPORTER_PORT
@@ -13,8 +15,8 @@ _DATA, _ERROR = b"\x00", b"\x01"
 
 
 class KubeletServer:
-    def __init__(self, workers: Mapping[tuple[str, str], Worker]) -> None:
-        self._workers = workers
+    def __init__(self, workers: Mapping[tuple[str, str], Worker], identity: Path) -> None:
+        self._workers, self._identity = workers, identity
         self._exporters: dict[Worker, Exporter] = {}
         self.app = web.Application()
         self.app.router.add_get("/containerLogs/{namespace}/{pod}/{container}", self._log)
@@ -42,11 +44,19 @@ class KubeletServer:
         for channel in (_DATA, _ERROR):
             await socket.send_bytes(channel + port.to_bytes(2, "little"))
         if isinstance(worker, OperandWorker) and worker.part.job == "exporter" and port == EXPORTER_PORT:
-            asked = b""
-            while b"\r\n\r\n" not in asked and (message := await socket.receive()).type == WSMsgType.BINARY:
-                asked += message.data[1:]
-            body = self._exporters.setdefault(worker, Exporter(worker.node)).metrics().encode()
-            await socket.send_bytes(_DATA + b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % len(body) + body)
+            exporter = self._exporters.setdefault(worker, Exporter(worker.node))
+
+            async def receive() -> bytes:
+                message = await socket.receive()
+                return message.data[1:] if message.type == WSMsgType.BINARY else b""
+
+            await web_server.answer(
+                receive,
+                lambda data: socket.send_bytes(_DATA + data),
+                lambda: exporter.metrics().encode(),
+                worker.node.machine.exporter_web,
+                self._identity,
+            )
         else:
             await socket.send_bytes(_ERROR + b"error forwarding port %d to pod: connection refused" % port)
         await socket.close()

@@ -1,0 +1,33 @@
+"""The log of NVIDIA's device plugin. HAMi's and GKE's word their health checks alike."""
+
+import re
+from dataclasses import dataclass
+
+_PREFIX = re.compile(r"^([IWEF]\d{4} \S+ +\d+ \S+\] |\d{4}/\d\d/\d\d \S+ )")
+_TROUBLE = re.compile(r"unhealthy|error|fail|incompatible|unsupported|no devices|non-NVML", re.IGNORECASE)
+_HARMLESS = re.compile(r"skipping|failOnInitError|failRequests|If this is|doesn't exist for node", re.IGNORECASE)
+_VERDICT = re.compile(r"marking .*unhealthy|will go unhealthy|marking device \S+ as unhealthy", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Withdrawal:
+    """The plugin's reason for marking devices unhealthy."""
+
+    line: str
+    uuid: str | None
+    """None where it gave up every device."""
+    xid: int | None
+
+
+def trouble(log: str) -> str:
+    """The lines that tell of trouble, each once: the plugin repeats an error as fast as it can."""
+    lines = (_PREFIX.sub("", each) for each in log.splitlines())
+    return "\n".join(dict.fromkeys(each for each in lines if _TROUBLE.search(each) and not _HARMLESS.search(each)))
+
+
+def withdrawals(log: str) -> list[Withdrawal]:
+    found = []
+    for line in filter(_VERDICT.search, trouble(log).splitlines()):
+        uuid, xid = re.search(r"(GPU|MIG)-[0-9a-f-]{8,}", line), re.search(r"Xid=(\d+)", line)
+        found.append(Withdrawal(line, uuid[0] if uuid else None, int(xid[1]) if xid else None))
+    return found

@@ -1,0 +1,48 @@
+"""The fields of `nvidia-smi -q -x` that speak of a card's health, and why some of them are not judged."""
+
+HEALTH_SECTIONS = (
+    "clocks_event_reasons",
+    "clocks_event_reasons_counters",
+    "clocks_throttle_reasons",
+    "ecc_errors",
+    "ecc_mode",
+    "fabric",
+    "gpu_recovery_action",
+    "gpu_reset_status",
+    "mig_mode",
+    "pci",
+    "remapped_rows",
+    "retired_pages",
+    "temperature",
+)
+
+IGNORED = {
+    "clocks_*_reasons/*_gpu_idle": "a card at rest is healthy",
+    "clocks_*_reasons/*_sw_power_cap": "so is one at its power limit",
+    "clocks_*_reasons/*_clocks_setting": "an administrator's choice",
+    "clocks_*_reasons/*_sync_boost": "an administrator's choice",
+    "clocks_event_reasons_counters/*": "totals since the driver was loaded; the present reasons are judged",
+    "ecc_errors/*/*_correctable": "corrected errors are no criterion for a return",
+    "ecc_errors/aggregate/*_uncorrectable*": "lifetime counts include errors that a remap has since repaired",
+    "ecc_errors/aggregate_uncorrectable_sram_sources/*": "they break down what sram_threshold_exceeded sums up",
+    "ecc_mode/*": "an administrator's choice; without ECC, driver.ecc does not apply",
+    "fabric/cliqueId": "a name",
+    "fabric/clusterUuid": "a name",
+    "fabric/health/partition_assigned": "which value is healthy depends on how the fabric is run",
+    "mig_mode/pending_mig": "it has no effect before the next reset",
+    "pci/pci_gpu_link_info/pcie_gen/*": "a healthy link slows down at rest",
+    "pci/replay_*": "a working card may have hundreds; only a rise under load would tell",
+    "pci/pci_bus*": "an address",
+    "pci/pci_d*": "an address or an id",
+    "pci/pci_sub*": "an id",
+    "pci/pci_base_class": "an id",
+    "pci/pci_bridge_chip/*": "it describes the board",
+    "pci/atomic_caps_*": "a capability",
+    "pci/?x_util": "traffic",
+    "remapped_rows/remapped_row_corr*": "a remap is a repair; the failure flag tells when no more can be made",
+    "remapped_rows/remapped_row_unc*": "likewise",
+    "remapped_rows/row_remapper_histogram*": "spare rows by bank; likewise",
+    "retired_pages/*/retired_pagelist": "addresses; their count is judged",
+    "temperature/*": "the driver holds these against the card's own limits, and its slowdown reasons are judged",
+}
+"""By a pattern for the path. A value that the driver failed to read is a fault in these too."""

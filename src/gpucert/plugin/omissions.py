@@ -1,0 +1,27 @@
+"""What the selected checks leave out, in words for every report."""
+
+from collections import defaultdict
+
+from gpucert.results import CheckResult, NodeResult
+from gpucert.text import count, some
+
+_ONE_GPU = (
+    "No selected check shows that a pod which asks for one GPU sees only that one: the probe holds all of a node's. "
+    "`-m runtime` does."
+)
+
+
+def notes(nodes: list[NodeResult], checks: list[CheckResult]) -> list[str]:
+    places = defaultdict(list)
+    for node in nodes:
+        for vendor in node.left_out:
+            places[vendor].append(node)
+    found = [
+        f"The selected checks leave out {count(sum(each.left_out[vendor] for each in own), f'{vendor} GPU')} "
+        f"on {some(each.name for each in own)}."
+        for vendor, own in places.items()
+    ]
+    ids = {each.id for each in checks}
+    if "driver.visible" in ids and "runtime.injection" not in ids and any(len(each.gpus) > 1 for each in nodes):
+        found.append(_ONE_GPU)
+    return found

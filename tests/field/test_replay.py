@@ -1,0 +1,129 @@
+"""The whole of `gpucert run` over captured output."""
+
+import contextlib
+
+import pytest
+import yaml
+
+from gpucert.errors import BadUsage
+from gpucert.sandbox import Sandbox, scenario
+from support import CAPTURES, captures
+from support.cli import gpucert
+from support.cluster import Cluster
+
+KINDS = {
+    "nvidia-smi-xml/*": "status",
+    "nvidia-smi-mock-nvml/*.xml": "status",
+    "nvidia-smi-list/*": "listing",
+    "nvidia-smi-topo/*": "topology",
+    "nvidia-smi-mock-nvml/*-topo-*": "topology",
+    "dcgm-metrics/*": "metrics",
+    "nodes/*": "node",
+}
+REPLAYS = {
+    path.stem.replace(".", "-"): {key: str(path)} for glob, key in KINDS.items() for path in sorted(CAPTURES.glob(glob))
+}
+MACHINES = {
+    "a100-mig-enabled-no-instances": {"states": {0: {"mig_mode": True}}},  # the page itself does not show the mode
+    "hami-annotations-only": {"stack": "hami", "runtime_class": None, "gpus": 1},
+    "mi300x-labels-only": {"gpus": 0},
+}
+"""What a partial capture leaves to the scenario."""
+BROKEN = {
+    "h100-ecc-remap-failed": ("hardware", "replace"),
+    "h100-gpu-lost": ("hardware", "GPU is lost"),
+    "h100-sram-threshold": ("hardware", "SRAM"),
+    "a100-mig-enabled-no-instances": ("driver", "no instance"),
+}
+UNTESTED = {"gtx-1660-ti-old": "images.vectoradd", "mi300x-labels-only": "amd.com/gpu"}
+WARNINGS = {
+    "h100-fabric-degraded": "Degraded",
+    "h100-fabric-in-progress": "In Progress",
+    "a100-mig-mixed-capacity-gap": "repartition",
+}
+LIGHT = "inventory or driver or cuda or operator or metrics or sharing"
+
+
+@contextlib.contextmanager
+def replayed(folder):
+    amd = dict(line.split("=") for line in captures.text("nodes/mi300x-labels-only.txt").split())
+    (folder / "amd.yaml").write_text(yaml.safe_dump(amd))
+    replays = REPLAYS | {"mi300x-labels-only": {"node": "amd.yaml"}}
+    nodes = [{"name": name, "replay": files, **MACHINES.get(name, {})} for name, files in replays.items()]
+    (folder / "scenario.yaml").write_text(yaml.safe_dump({"nodes": nodes}))
+    with Sandbox(scenario.load(str(folder / "scenario.yaml"))) as running:
+        yield Cluster(running.kubeconfig, folder, running)
+
+
+def runs_over(cluster, *words):
+    """By node. Captures with the same verdict share a run, unless they share a UUID."""
+    groups = []
+    for machine in cluster.sandbox.scenario.nodes:
+        kind, uuids = (machine.name in BROKEN, machine.name in UNTESTED), {d.card_uuid for d in machine.devices()}
+        group = next((each for each in groups if each[0] == kind and not each[1] & uuids), None)
+        if group is None:
+            groups.append(group := (kind, set(), []))
+        group[1].update(uuids)
+        group[2].append(machine.name)
+    ended = [(names, cluster.run(*(w for name in names for w in ("--node", name)), *words)) for *_, names in groups]
+    return {name: run for names, run in ended for name in names}
+
+
+@pytest.fixture(
+    scope="module",
+    params=[("-m", LIGHT, "-k", "not load"), pytest.param((), marks=pytest.mark.thorough)],
+    ids=["light", "acceptance"],
+)
+def runs(request, tmp_path_factory):
+    with replayed(tmp_path_factory.mktemp("replay")) as cluster:
+        return runs_over(cluster, *request.param)
+
+
+@pytest.mark.parametrize("name", sorted({*REPLAYS, *BROKEN, *UNTESTED}))
+def test_capture_gets_the_right_verdict(runs, name):
+    run = runs[name]
+    checks = [each for each in run.result["checks"] if each["node"] == name]
+    if name in BROKEN:
+        (cause,) = run.causes(name)
+        assert (run.code, cause["layer"]) == (1, BROKEN[name][0])
+        assert BROKEN[name][1] in str(cause)
+    elif name in UNTESTED:
+        assert (run.code, run.causes()) == (5, []), run
+        assert any(UNTESTED[name] in each["message"] for each in checks if each["outcome"] == "untested")
+    else:
+        assert run.code == 0, run
+        assert "cuda.vectoradd" in run.having("passed", name)
+    if name in WARNINGS:
+        assert WARNINGS[name] in str([each["warnings"] for each in checks])
+
+
+def test_replay_is_what_the_probe_reads(runs):
+    assert "NVIDIA RTX 4000 SFF Ada Generation" in runs["rtx-4000-sff-ada-v13"].everything_written()
+    lost = runs["h100-gpu-lost"].causes("h100-gpu-lost")[0]
+    assert lost["gpus"] == ["GPU-01000100-0000-0000-0000-000000000003"]
+
+
+def load(folder, key, data):
+    (folder / "capture").write_bytes(data)
+    (folder / "scenario.yaml").write_text(f"nodes: [{{name: n, replay: {{{key}: capture}}}}]")
+    return scenario.load(str(folder / "scenario.yaml")).nodes[0]
+
+
+def test_capture_saved_on_windows_reads_the_same(tmp_path):
+    text = captures.text("nvidia-smi-xml/a100-sxm4-mig-v12.xml")
+    saved = text.replace("\n", "\r\n").encode("utf-8-sig")
+    assert load(tmp_path, "status", saved) == load(tmp_path, "status", text.encode())
+
+
+@pytest.mark.parametrize("key", ["status", "listing", "metrics", "node"])
+@pytest.mark.parametrize("data", [b"", b"just words", b"\xff\xfe\x00\xd8", b"[1, 2]"])
+def test_wrong_file_is_named(tmp_path, key, data):
+    with pytest.raises(BadUsage, match="capture"):
+        load(tmp_path, key, data)
+
+
+def test_missing_file_is_one_message(tmp_path):
+    (tmp_path / "scenario.yaml").write_text("nodes: [{name: n, replay: {status: absent.xml}}]")
+    run = gpucert(tmp_path, "run", "--sandbox", "--scenario", tmp_path / "scenario.yaml")
+    assert run.code == 4
+    assert "absent.xml: No such file" in run.output
