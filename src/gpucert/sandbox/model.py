@@ -24,7 +24,7 @@ class Card:
     mig: bool = False
 
 
-CardName = Literal["a100", "h100", "l40s", "t4", "rtx-2080", "a100-vgpu", "gb10"]
+CardName = Literal["a100", "h100", "l40s", "t4", "rtx-2080", "a100-vgpu", "gb10", "v100", "l4", "b300", "rtx-6000-ada"]
 CARDS: dict[CardName, Card] = {
     "a100": Card("NVIDIA A100-SXM4-40GB", "ampere", "8.0", 40960, 400, mig=True),
     "h100": Card("NVIDIA H100 80GB HBM3", "hopper", "9.0", 81559, 700, mig=True),
@@ -33,6 +33,10 @@ CARDS: dict[CardName, Card] = {
     "rtx-2080": Card("NVIDIA GeForce RTX 2080", "turing", "7.5", 8192, 215, ecc=False, row_remapping=False),
     "a100-vgpu": Card("GRID A100-40C", "ampere", "8.0", 40960, 0, row_remapping=False),
     "gb10": Card("NVIDIA GB10", "blackwell", "12.1", 0, 0, ecc=False, row_remapping=False),
+    "v100": Card("Tesla V100-SXM2-16GB", "volta", "7.0", 16384, 300, row_remapping=False),
+    "l4": Card("NVIDIA L4", "ada-lovelace", "8.9", 23034, 72),
+    "b300": Card("NVIDIA B300 SXM6 AC", "blackwell", "10.3", 275040, 1100, mig=True),
+    "rtx-6000-ada": Card("NVIDIA RTX 6000 Ada Generation", "ada-lovelace", "8.9", 46068, 300),
 }
 
 
