@@ -3,7 +3,7 @@
 # All cards at once: a node's cooling and power supply are part of the test.
 for device in $chosen; do
     (
-        export CUDA_VISIBLE_DEVICES="$device"
+        export CUDA_VISIBLE_DEVICES="$(visible "$device")"
         record "burn $device" within "$STEP_SECONDS" python3 "$SCRIPTS/burn_matmul.py" \
             "$BURN_SECONDS" "$SAMPLES" "$SCRATCH/$device.measured" "$SCRATCH/stop" >"$SCRATCH/$device.log"
         : >"$SCRATCH/$device.measured"

@@ -8,14 +8,12 @@ set -- $devices
 [ "$#" -le "$SLOTS" ] || finish
 
 chosen='' card=''
-set -f
-for word in $listing; do
-    case $word in GPU-*\)) card=${word%)} ;; MIG-*\)) ;; *) continue ;; esac
-    case " $devices " in *" ${word%)} "*) ;; *) continue ;; esac
+for uuid in $uuids; do
+    case $uuid in MIG-*) ;; *) card=$uuid ;; esac
+    case " $devices " in *" $uuid "*) ;; *) continue ;; esac
     case " $DONE_CARDS " in *" $card "*) continue ;; esac
-    chosen="$chosen ${word%)}" DONE_CARDS="$DONE_CARDS $card"
+    chosen="$chosen $uuid" DONE_CARDS="$DONE_CARDS $card"
 done
-set +f
 
 # within SECONDS COMMAND...: a shell runs no trap while a command is in the foreground, so this one waits instead.
 within() {

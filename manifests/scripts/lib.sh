@@ -4,6 +4,9 @@
 export PATH="$PATH:${DRIVER_ROOT:-}/bin:${WSL_ROOT:-}/lib"
 export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}${DRIVER_ROOT:-}/lib64:${WSL_ROOT:-}/lib"
 
+# An index must mean the same card to CUDA, which would put the fastest first, as it does to nvidia-smi and to HAMi.
+export CUDA_DEVICE_ORDER=PCI_BUS_ID
+
 # As PID 1, a shell with no handler would ignore SIGTERM and hold its GPUs for the whole grace period.
 trap 'exit 143' TERM
 
@@ -18,22 +21,44 @@ record() {
 }
 
 # Print `nvidia-smi -L`, and set $devices to the UUIDs that CUDA can use: each MIG device, and each card without any.
+# $uuids has those, and each partitioned card before its MIG devices.
 list_devices() {
     listing=$(timeout "$KERNEL_SECONDS" nvidia-smi -L 2>&1)
     listed=$?
     printf '%s\n' "$listing"
-    devices='' card=''
+    devices='' uuids='' card='' before=''
     set -f
     for word in $listing; do
-        case $word in
-            GPU-*\)) devices="$devices $card" card=${word%)} ;;
-            MIG-*\)) devices="$devices ${word%)}" card='' ;;
-        esac
+        if [ "$before" = '(UUID:' ]; then
+            uuids="$uuids ${word%)}"
+            case $word in
+                MIG-*) devices="$devices ${word%)}" card='' ;;
+                *) devices="$devices $card" card=${word%)} ;;
+            esac
+        fi
+        before=$word
     done
     set +f
     devices="$devices $card"
     return "$listed"
 }
+
+# visible DEVICE: print what CUDA_VISIBLE_DEVICES must be for one of $devices. That is its UUID, but its index where the
+# UUID has no prefix, as on a Jetson, and under HAMi, which reads any UUID as 0 and would charge card 0's quota.
+# HAMi's device plugin sets both of these variables, except for MIG devices, which it leaves to the hardware.
+visible() (
+    case $1:${CUDA_DEVICE_MEMORY_LIMIT_0:-}${CUDA_DEVICE_MEMORY_SHARED_CACHE:-} in
+        MIG-* | GPU-*:) ;;
+        *)
+            index=0
+            for each in $devices; do
+                [ "$each" != "$1" ] || set -- "$index"
+                index=$((index + 1))
+            done
+            ;;
+    esac
+    echo "$1"
+)
 
 # End the transcript. A holding probe then keeps its GPUs until it is deleted, or its time is up.
 finish() {

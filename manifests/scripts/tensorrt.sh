@@ -3,7 +3,7 @@
 prepare fp32 && prepare fp16 || finish
 
 for device in $chosen; do
-    export CUDA_VISIBLE_DEVICES="$device"
+    export CUDA_VISIBLE_DEVICES="$(visible "$device")"
     for precision in fp32 fp16; do
         build "$precision" || break
         output=$folder/$device.output times=$folder/$device.times

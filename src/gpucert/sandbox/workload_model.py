@@ -43,6 +43,8 @@ class WorkloadGpuState(Strict):
     """What vectoradd is too light to show."""
     diagnostic: Literal["pass", "fail", "skip"] = "pass"
     persistence_mode: bool = True
+    loaded_pcie_generation: int = Field(default=4, ge=1)
+    """At rest, every link falls to 1."""
 
 
 class WorkloadMachine(Strict):
@@ -52,6 +54,10 @@ class WorkloadMachine(Strict):
     tracing: Literal["right", "no-kernel-data", "empty"] = "right"
     interconnect: Literal["right", "corrupts"] = "right"
     dcgm_needs_root: bool = False
+    endless_setups: list[Literal["engine-build", "model-pull", "model-load"]] = []
+    """What takes longer than any time limit."""
+    ollama_reads_pci: bool = True
+    """Ollama logs no address when its own look at the CUDA driver fails."""
     tool_output: Literal["whole", "cut"] = "whole"
     disk_free_gib: int = Field(default=800, ge=0, le=1024)
     """Of 1 TiB."""

@@ -1,10 +1,13 @@
 """The modelled GPU that a stand-in computes on, as `gpucert.sandbox.tools` describes it."""
 
+import atexit
 import functools
 import hashlib
+import itertools
 import json
 import os
 import random
+import re
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -22,15 +25,33 @@ def image_tag() -> str:
     return os.environ["SIMULATED_IMAGE"].rpartition(":")[2]
 
 
+def numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)))
+
+
+def driver_branch() -> int:
+    return numbers(machine()["driver"])[0]
+
+
+def compute() -> tuple[int, ...]:
+    return numbers(machine()["compute"])
+
+
 def driver_too_old(cuda: int) -> bool:
-    return int(machine()["cuda"].partition(".")[0]) < cuda
+    """A machine whose pods report a newer CUDA than their driver's has working compatibility libraries."""
+    return driver_branch() < {12: 525, 13: 580}[cuda] and numbers(machine()["cuda"])[0] < cuda
+
+
+def set_up(step: str) -> None:
+    if step in machine()["endless_setups"]:
+        time.sleep(3600)
 
 
 class Gpu:
     def __init__(self, uuid: str) -> None:
         self.facts = machine()["devices"][uuid]
         self.uuid, self.card, self.model = uuid, self.facts["card"], self.facts["model"]
-        self.cuda_uuid = "GPU-" + uuid[4:]
+        self.cuda_uuid = "GPU-" + re.sub("^(GPU|MIG)-", "", uuid)
         self.wrong = "wrong" in (self.facts["kernels"], self.facts["under_load"])
         capped = os.environ.get("CUDA_DEVICE_MEMORY_LIMIT_0", "").removesuffix("m")
         self.full = self.facts["under_load"] == "no-memory" or (capped.isdigit() and int(capped) < 2048)
@@ -57,11 +78,24 @@ def allocated() -> list[Gpu]:
 
 
 def visible() -> list[Gpu]:
-    """What CUDA enumerates."""
+    """What CUDA enumerates: up to the first entry that is neither an index nor a UUID with its prefix."""
     chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
     if chosen is None or machine()["cuda_in_workloads"] == "first-gpu-only":
         return allocated()[: 1 if chosen else None]
-    return [each for each in allocated() if each.uuid in chosen.split(",")]
+    named = {str(index): each for index, each in enumerate(allocated())}
+    named |= {each.uuid: each for each in named.values() if each.uuid.startswith(("GPU-", "MIG-"))}
+    return [named[each] for each in itertools.takewhile(named.__contains__, chosen.split(","))]
+
+
+def within_quota(mib: float) -> bool:
+    """Book memory as HAMi does, for as long as this process lives. It takes what is no number for the index 0."""
+    chosen = os.environ.get("CUDA_VISIBLE_DEVICES", "")
+    index, home = int(chosen) if chosen.isdigit() else 0, Path(os.environ["HOME"])
+    if not (limit := os.environ.get(f"CUDA_DEVICE_MEMORY_LIMIT_{index}")):
+        return True
+    (booking := home / f"quota-{index}.{os.getpid()}.{mib:.0f}.{time.monotonic_ns()}").touch()
+    atexit.register(booking.unlink)
+    return sum(int(each.name.split(".")[2]) for each in home.glob(f"quota-{index}.*")) <= numbers(limit)[0]
 
 
 def falls_back() -> bool:

@@ -11,6 +11,12 @@ echo '[Vector addition of 50000 elements]'
 [ -z "$CUDA_ERROR" ] || no_device "$CUDA_ERROR"
 
 device=${CUDA_VISIBLE_DEVICES:-${NVIDIA_VISIBLE_DEVICES%%,*}}
+index=0 IFS=,
+for each in $NVIDIA_VISIBLE_DEVICES; do
+    [ "$device" != "$index" ] || device=$each
+    index=$((index + 1))
+done
+unset IFS
 case ",$NVIDIA_VISIBLE_DEVICES," in
     *",$device,"*) [ -e "$SIMULATED_GPUS/$device.env" ] && . "$SIMULATED_GPUS/$device.env" ;;
 esac
