@@ -7,7 +7,7 @@ from gpucert import config
 from gpucert.errors import BadUsage
 from gpucert.inventory.node import parse_node
 from gpucert.outcomes import Untested
-from gpucert.workloads import images
+from gpucert.workloads import images, resources
 
 SHA = "a" * 64
 
@@ -64,6 +64,43 @@ def node(compute=""):
 )
 def test_the_newest_image_that_suits_is_chosen(tool, cuda, compute, model, key):
     assert images.choose(tool, config.Config(), node(compute), cuda, [model]).key == key
+
+
+@pytest.mark.parametrize(
+    ("tool", "driver", "compute", "models", "key"),
+    [
+        ("ollama", "535.161.08", "8.0", ["NVIDIA A100"], "ollama_cuda12_2"),
+        ("ollama", "550.54.15", "8.0", ["NVIDIA A100"], "ollama"),
+        ("ollama", "565.57.01", "", ["Tesla P40"], "ollama_cuda12_2"),
+        ("triton", "570.148.08", "9.0", ["NVIDIA H100"], "triton_cuda12"),
+        ("triton", "700.1", "15.0", ["NVIDIA Z1"], "triton"),
+        ("nccl", "580.82.07", "7.5", ["a name that no table has"], "nccl_volta"),
+        ("nccl", "580.82.07", "", ["Tesla T4"], "nccl_volta"),
+        ("nccl", "580.82.07", "8.9", ["NVIDIA L4", "NVIDIA GeForce RTX 2080 Ti"], "nccl_volta"),
+        ("nccl", "580.82.07", "", ["NVIDIA RTX 2000 Ada Generation", "NVIDIA RTX 6000 Ada Generation"], "nccl"),
+        ("rapids", "580.82.07", "10.3", ["a name that no table has"], "rapids_cuda12_9"),
+        ("rapids", "580.82.07", "", ["NVIDIA GB300"], "rapids_cuda12_9"),
+        ("rapids", "580.82.07", "12.1", ["NVIDIA GB10"], "rapids"),
+    ],
+)
+def test_the_driver_and_the_cards_decide_whatever_cuda_a_pod_reports(tool, driver, compute, models, key):
+    for reported in ("12.5", "13.0", None):
+        assert images.choose(tool, config.Config(), node(compute), reported, models, driver).key == key
+
+
+@pytest.mark.parametrize(("driver", "model"), [("525.60.13", "NVIDIA A100"), ("540.4.0", "Orin (nvgpu)")])
+def test_a_driver_or_a_board_with_no_image_is_named(driver, model):
+    with pytest.raises(Untested, match=rf"with driver {driver}; set images\.ollama"):
+        images.choose("ollama", config.Config(), node(), "12.5", [model], driver)
+
+
+@pytest.mark.parametrize(
+    ("processes", "layers", "cpu", "memory"),
+    [(1, (), "1", "2Gi"), (8, (), "8", "16Gi"), (2, ("workload",), "8", "16Gi"), (16, ("workload",), "16", "32Gi")],
+)
+def test_limits_rise_with_the_processes_and_never_fall(processes, layers, cpu, memory):
+    (container,) = resources.for_processes(processes, *layers)["spec"]["containers"]
+    assert container["resources"] == {"limits": {"cpu": cpu, "memory": memory}}
 
 
 @pytest.mark.parametrize(("cuda", "model"), [("11.8", "NVIDIA A100"), ("12.8", "Tesla P100-PCIE-16GB")])

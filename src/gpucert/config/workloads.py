@@ -20,6 +20,8 @@ class WorkloadImages(Section):
 
     rapids: Image = "nvcr.io/nvidia/rapidsai/base:25.06-cuda12.8-py3.12"
     """For `rapids` and the burn-in."""
+    rapids_cuda12_9: Image = "nvcr.io/nvidia/rapidsai/base:25.08-cuda12.9-py3.12"
+    """The same, for B300 and GB300 cards."""
     rapids_cuda12_0: Image = "nvcr.io/nvidia/rapidsai/base:25.06-cuda12.0-py3.12"
     """The same, for older drivers."""
     triton: Image = "nvcr.io/nvidia/tritonserver:26.06-py3"
@@ -36,6 +38,8 @@ class WorkloadImages(Section):
     """The same, for Volta cards."""
     ollama: Image = "docker.io/ollama/ollama:0.32.15"
     """For `llm`."""
+    ollama_cuda12_2: Image = "docker.io/ollama/ollama:0.24.0"
+    """The same, for older drivers."""
     dcgm: Image = "nvcr.io/nvidia/cloud-native/dcgm:4.6.0-1-ubuntu24.04"
     """For `hardware.diag`."""
     nccl: Image = "ghcr.io/coreweave/nccl-tests:12.9.1-devel-ubuntu24.04-nccl2.30.4-1-2eedd7c"
@@ -44,6 +48,8 @@ class WorkloadImages(Section):
     """The same, for drivers with CUDA 12.8."""
     nccl_cuda12_6: Image = "ghcr.io/coreweave/nccl-tests:12.6.3-devel-ubuntu22.04-nccl2.30.4-1-2eedd7c"
     """The same, for older drivers."""
+    nccl_volta: Image = "ghcr.io/coreweave/nccl-tests:12.2.2-devel-ubuntu22.04-nccl2.27.7-1-13b2c72"
+    """The same, for Volta and Turing cards."""
 
 
 class Model(Section):

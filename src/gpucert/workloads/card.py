@@ -1,5 +1,6 @@
 """What a workload's pod did on one card."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Generic, TypeVar
@@ -15,6 +16,10 @@ from gpucert.workloads.images import Choice
 T = TypeVar("T")
 
 
+def _bare(uuid: str) -> str:
+    return re.sub("^(GPU|MIG)-", "", uuid)
+
+
 @dataclass(frozen=True)
 class Card:
     node: str
@@ -28,14 +33,16 @@ class Card:
     """Of the whole pod. One that is about a device has the device at the end of its name."""
     settings: Mapping[str, str]
     context: Mapping[str, str]
+    index: int = 0
+    """Among the pod's cards."""
 
     @property
     def is_mig(self) -> bool:
         return self.device != self.uuid
 
     def is_named(self, uuid: str) -> bool:
-        """CUDA writes GPU- before a MIG device's UUID too."""
-        return uuid[4:] in (self.uuid[4:], self.device[4:])
+        """CUDA writes GPU- before a MIG device's UUID too. A Jetson's has no prefix in nvidia-smi."""
+        return _bare(uuid) in (_bare(self.uuid), _bare(self.device))
 
     def is_at(self, bus_id: str) -> bool:
         """nvidia-smi writes the PCI domain with eight digits, and CUDA with four. It may also have no address."""
@@ -58,6 +65,12 @@ class Card:
         if command.exit_code:
             raise findings.explain(f"'{name}'", command.output, command.exit_code, otherwise, self.image)
         return command.output
+
+    def setup(self, name: str, otherwise: Finding = findings.CRASHED) -> str:
+        """The output of a step that had `timeouts.run`, and succeeded. Outlasting that is no fault."""
+        if (command := self.find(name)) and command.timed_out:
+            raise findings.out_of_time(f"'{name}'")
+        return self.output(name, otherwise)
 
     def measurement(
         self, metric: str, unit: str, samples: list[float], version: str, settings: Mapping[str, object], **context: str

@@ -3,7 +3,7 @@
 import re
 
 from gpucert.diagnosis import rules
-from gpucert.outcomes import ClusterFault, Finding, Problem
+from gpucert.outcomes import ClusterFault, Finding, Problem, Untested
 from gpucert.text import excerpt
 from gpucert.workloads.images import Choice
 
@@ -32,16 +32,42 @@ NO_MODEL = Finding(
 NO_ENGINE = Finding("workload", "TensorRT cannot build an engine", _READ_LOG)
 
 _NO_MEMORY = re.compile(r"out of memory|OutOfMemory|cudaErrorMemoryAllocation|Failed to allocate memory", re.I)
-_UNSUITED = re.compile(r"Target GPU SM \d+ is not supported|forward compatibility was attempted")
-_OLD_DRIVER = "driver version is insufficient"
-"""A missing driver says so too. Under a default image, which was chosen to suit the driver, it is a fault."""
+_UNSUITED = re.compile(
+    "|".join(
+        (
+            # CUDA and its libraries: no kernel for this card, or none that this driver can load
+            "named symbol not found|invalid device function|device kernel image is invalid",
+            "API call is not supported in the installed CUDA driver|STATUS_ARCH_MISMATCH",
+            "invalid value for --gpu-architecture",  # NVRTC
+            "UnsupportedCUDAError",  # cuDF
+            r"Target GPU SM \d+ is not supported|Unsupported SM",  # TensorRT
+            "Detected unsupported Cuda version",  # DCGM
+            # Ollama
+            "NVIDIA driver too old|CUDA GPU is too old|compute capability not in compiled architectures",
+            "requires a newer version of Ollama",
+        )
+    )
+)
+_NO_GPU = re.compile("driver version is insufficient|KIND_GPU but no GPUs are available")
+"""A missing driver says so too. Under a default image, which was chosen to suit the node, it is a fault."""
 _ERROR_LINE = re.compile(r"^.*(?:error|\[E\]|UNAVAILABLE|fail|NCCL WARN).*$|^E\d{4} .*$", re.I | re.M)
+
+
+def is_unsuited(output: str, image: Choice) -> bool:
+    """Whether a tool says that it was built for another card or driver. Word of broken hardware outweighs that."""
+    said = _UNSUITED.search(output) or rules.UNSUITED.search(output) or (image.users_own and _NO_GPU.search(output))
+    return bool(said) and not any(each and each.layer == "hardware" for each in map(rules.match, output.splitlines()))
+
+
+def out_of_time(name: str) -> Untested:
+    """How long a download, a build or a load may take depends on the network and the processor, not on the GPU."""
+    return Untested(f"{name} did not end within gpucert's time limit; raise timeouts.run")
 
 
 def explain(name: str, output: str, exit_code: int, otherwise: Finding, image: Choice) -> Problem:
     """The problem that a tool's failure amounts to. Its log is long, so only the lines about errors are quoted."""
     lines = [each for each in _ERROR_LINE.findall(output) if not re.match(r"&&&& |I\d{4} |\S+ \[I\]", each)]
     evidence = f"{name} ended with exit {exit_code}: {excerpt(' '.join(lines[-12:]) or output[-600:], 600)}"
-    if _UNSUITED.search(output) or rules.UNSUITED.search(output) or (image.users_own and _OLD_DRIVER in output):
+    if is_unsuited(output, image):
         return rules.unsuited(evidence, image.key)
     return ClusterFault(evidence, rules.match(output) or (NO_MEMORY if _NO_MEMORY.search(output) else otherwise))

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,8 +13,36 @@ from numpy.typing import NDArray
 
 from . import gpu
 
-__version__ = "13.4.1"
+__version__ = "13.6.0" if gpu.image_tag() >= "25.08" else "13.4.1"
 __all__ = ["__version__", "arange", "asarray", "count_nonzero", "cuda", "tile"]
+
+_NO_MEMORY = "std::bad_alloc: out_of_memory: cudaErrorMemoryAllocation out of memory"
+_CONTEXT_MIB = 500
+_NVRTC_ADDS = {
+    (12, 0): (50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90),
+    (12, 8): (100, 101, 120),
+    (12, 9): (103, 121),
+}
+
+
+class CompileException(Exception):
+    pass
+
+
+def _compile() -> None:
+    """CuPy compiles its kernels for the card's architecture, or for the newest that it knows if that is older."""
+    found = re.search(r"cuda(\d+\.\d+)", gpu.image_tag())
+    toolkit, (major, minor) = gpu.numbers(found[1] if found else "12.9"), gpu.compute()
+    wanted = min(10 * major + minor, 120 if toolkit >= (12, 8) else 90)
+    if not any(wanted in added for release, added in _NVRTC_ADDS.items() if release <= toolkit):
+        raise CompileException("nvrtc: error: invalid value for --gpu-architecture (-arch)")
+    if wanted // 10 != major:
+        raise RuntimeError("CUDA_ERROR_NO_BINARY_FOR_GPU: no kernel image is available for execution on the device")
+
+
+def _allocate(mib: float) -> None:
+    if not gpu.within_quota(mib):
+        raise MemoryError(_NO_MEMORY)
 
 
 class Stream:
@@ -23,10 +52,12 @@ class Stream:
         if not (found := gpu.visible()):
             raise RuntimeError("cudaErrorNoDevice: no CUDA-capable device is detected")
         self.gpu, self.seconds = found[0], 0.0
+        _compile()
+        _allocate(_CONTEXT_MIB)
 
     def work(self, amount: float, pace: str) -> None:
         if self.gpu.full:
-            raise MemoryError("std::bad_alloc: out_of_memory: cudaErrorMemoryAllocation out of memory")
+            raise MemoryError(_NO_MEMORY)
         self.gpu.launch()
         self.seconds += amount / self.gpu.rate(pace)
 
@@ -97,6 +128,7 @@ def asarray(block: NDArray[numpy.float32]) -> Tiled:
 def tile(array: Tiled, repeats: tuple[int, int]) -> Tiled:
     if repeats[0] != repeats[1]:
         raise NotImplementedError("the sandbox's CuPy has only square matrices")
+    _allocate(array.block.nbytes * (array.tiles * repeats[0]) ** 2 / 2**20)
     return Tiled(array.block, array.tiles * repeats[0])
 
 

@@ -22,6 +22,8 @@ _COUNTERS_US = ("compute_input_duration_us", "compute_infer_duration_us", "compu
 class Model:
     def __init__(self, folder: Path) -> None:
         text, devices = (folder / "config.pbtxt").read_text(encoding="utf-8"), gpu.visible()
+        if gpu.compute() < ((7, 5) if gpu.image_tag() >= "25.01" else (6, 0)):
+            devices = []  # it passes over a card below its minimum, and says nothing
         if "KIND_GPU" in text and (not devices or gpu.driver_too_old(13 if gpu.image_tag() >= "25.08" else 12)):
             if devices:
                 print("W0101 pinned_memory_manager.cc] CUDA driver version is insufficient for CUDA runtime version")
@@ -29,6 +31,7 @@ class Model:
         self.name, self.gpu, self.on_gpu = folder.name, devices[0], not gpu.falls_back()
         if self.gpu.full:
             raise ValueError("onnx runtime error 6: CUDA failure 2: out of memory")
+        gpu.set_up("model-load")
         self.network = Network.load(folder / "1/model.onnx")
         self.most = int(re.findall(r"max_batch_size *: *(\d+)", text)[0])
         if self.most and self.network.fixed_batch:

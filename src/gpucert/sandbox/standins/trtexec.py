@@ -12,6 +12,8 @@ from . import gpu
 from .network import PICTURE_BYTES, Network
 
 _VERSIONS = {"26.06": "11.0.0", "25.08": "10.16.1", "24.11": "10.8.0", "": "10.3.0"}
+_COMPUTE = {"25.08": ((7, 5), (12, 1)), "25.01": ((7, 5), (12, 0)), "24.10": ((7, 5), (9, 0)), "": ((7, 0), (9, 0))}
+"""The oldest and the newest card that the builder knows, from a tag on."""
 _FLAGS = {
     *("onnx", "saveEngine", "loadEngine", "shapes", "stronglyTyped", "noTF32", "skipInference"),
     *("builderOptimizationLevel", "loadInputs", "exportOutput", "exportTimes", "avgRuns"),
@@ -35,7 +37,7 @@ def main(arguments: list[str]) -> int:
         return 1
     log("=== Device Information ===")
     if gpu.driver_too_old(13 if gpu.image_tag() >= "25.08" else 12):
-        print("Cuda failure: CUDA driver version is insufficient for CUDA runtime version")
+        print("Cuda failure at sampleDevice.cpp: CUDA driver version is insufficient for CUDA runtime version")
         return 1
     if not (devices := gpu.visible()):
         log("Cannot find any available devices (GPUs)!")
@@ -65,11 +67,16 @@ def _batch(flags: dict[str, str]) -> int:
 
 
 def _build(flags: dict[str, str], device: gpu.Gpu, major: str) -> dict[str, Any]:
+    gpu.set_up("engine-build")
     typed, network = major == "11" or "stronglyTyped" in flags, Network.load(Path(flags["onnx"]))
     if typed and "fp16" in flags:
         raise ValueError("Invalid usage, setting fp16 mode is not allowed if graph is strongly typed.")
     if network.fixed_batch and "shapes" in flags:
         raise ValueError("Static model does not take explicit shapes since the shape of inference tensors is fixed")
+    oldest, newest = next(ends for tag, ends in _COMPUTE.items() if gpu.image_tag() >= tag)
+    if not oldest <= gpu.compute() <= newest:
+        reason = f"Target GPU SM {''.join(map(str, gpu.compute()))} is not supported by this TensorRT release."
+        raise ValueError(f"Error[9]: IBuilder::buildSerializedNetwork: Error Code 9: API Usage Error ({reason})")
     if gpu.machine()["engine_builder"] == "broken":
         raise ValueError("Error[10]: Error Code 10: Internal Error (Could not find any implementation for node t0.)")
     engine = {
