@@ -15,7 +15,12 @@ build() {
     # The model zoo's graph has a fixed shape, and trtexec refuses to be told one for it.
     [ "${MODEL_FORMAT:-} $1" != 'onnx fp32' ] || shapes=''
     [ ! -e "$engine" ] || return 0
+    # What outlasts the limit on one card would do so on each of its kind.
+    [ ! -e "$engine.late" ] || { record "$title" sh -c 'echo "not tried again"; exit 124'; return; }
     shift
     record "$title" within "$SETUP_SECONDS" "$TRTEXEC" --onnx="$folder/model.onnx" --saveEngine="$engine" \
-        --stronglyTyped --noTF32 --skipInference $shapes "$@" || { rm -f "$engine"; return 1; }
+        --stronglyTyped --noTF32 --skipInference $shapes "$@" && return
+    case $? in 124 | 137) : >"$engine.late" ;; esac
+    rm -f "$engine"
+    return 1
 }

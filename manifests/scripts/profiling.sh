@@ -3,7 +3,7 @@
 prepare fp32 || finish
 
 for device in $chosen; do
-    export CUDA_VISIBLE_DEVICES="$device"
+    export CUDA_VISIBLE_DEVICES="$(visible "$device")"
     # Built apart, so that the trace holds inference alone, and in haste, since nothing here is timed.
     build fp32 --builderOptimizationLevel=0 || continue
     # CPU sampling would need privileges. TensorRT 11 runs CUDA graphs, which hide their kernels unless traced by node.
@@ -11,7 +11,7 @@ for device in $chosen; do
         --cuda-graph-trace=node --output="$SCRATCH/$device" \
         "$TRTEXEC" --loadEngine="$engine" $shapes --loadInputs="data_0:$folder/input.bin" \
         --exportOutput="$folder/$device.output" --warmUp=0 --duration=0 --iterations=20 || continue
-    record "stats $device" within "$STEP_SECONDS" nsys stats \
+    record "stats $device" within "$SETUP_SECONDS" nsys stats \
         --report=cuda_api_sum,cuda_gpu_kern_sum,cuda_gpu_mem_time_sum "$SCRATCH/$device.nsys-rep"
     record "result $device" python3 "$SCRIPTS/trtexec_result.py" "$engine" "$folder/$device.output"
 done

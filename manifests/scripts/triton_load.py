@@ -89,6 +89,18 @@ def await_ready(server: "subprocess.Popen[bytes]", port: int, metrics_port: int)
     raise Refused(f"tritonserver ended with exit {server.returncode} before it was ready")
 
 
+def limit(server: "subprocess.Popen[bytes]", log: Path, variable: str, phase: str) -> None:
+    """End as `timeout` does once the variable's seconds have passed, without waiting for a client that hangs."""
+
+    def expire(*_: object) -> None:
+        server.kill()
+        print(f"{log.read_text(errors='replace')[-20_000:]}\nerror: out of time while {phase}", flush=True)
+        os._exit(124)
+
+    signal.signal(signal.SIGALRM, expire)
+    signal.alarm(int(os.environ.get(variable, 0)))
+
+
 def measure(port: int, client: Client, samples: int) -> dict[str, object]:
     call(port, f"/v2/models/{MODEL}/ready")
     scrapes = [client.load() for _ in range(1 + samples)]  # the first load warms up
@@ -124,7 +136,9 @@ def main(repository: Path, batch: int, samples: int) -> None:
     with log.open("wb") as file, subprocess.Popen(command, stdout=file, stderr=file) as server:
         signal.signal(signal.SIGTERM, lambda *_: server.kill())
         try:
+            limit(server, log, "SETUP_SECONDS", "loading")
             await_ready(server, port, metrics_port)
+            limit(server, log, "STEP_SECONDS", "serving")
             client = Client(port, metrics_port, [3, 224, 224] if zoo else [batch, 3, 224, 224], tensor)
             print(json.dumps(measure(port, client, samples)))
         except (Refused, OSError, http.client.HTTPException) as error:

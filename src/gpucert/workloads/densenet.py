@@ -76,7 +76,7 @@ def batch(model: Model | None, wanted: int) -> int:
 
 def weights(card: Card, precision: str) -> str:
     """What the pod got, as a setting of its measurements. Raises if it got no model."""
-    _, found, checksum = card.output(f"model {precision}", findings.NO_MODEL).partition("sha256 ")
+    _, found, checksum = card.setup(f"model {precision}", findings.NO_MODEL).partition("sha256 ")
     return checksum[:12] if found else "seeded"
 
 
