@@ -15,15 +15,17 @@ fetch_model() {
     printf 'FROM %s\nPARAMETER temperature 0\nPARAMETER num_predict 128\n' "$LLM_MODEL" >"$SCRATCH/Modelfile"
     {
         within "$SETUP_SECONDS" ollama pull "$LLM_MODEL" &&
-            within "$KERNEL_SECONDS" ollama create gpucert -f "$SCRATCH/Modelfile"
+            within "$SETUP_SECONDS" ollama create gpucert -f "$SCRATCH/Modelfile"
     } >"$SCRATCH/pull.log" 2>&1
     pulled=$?
-    tail -n 1 "$SCRATCH/pull.log" | tail -c 1000 # the rest is progress bars
+    tail -n 8 "$SCRATCH/pull.log" | tail -c 1000 # the rest is progress bars
     return "$pulled"
 }
 
 generate() {
-    sample=0 # which loads the model and warms up
+    # An empty prompt only loads the model. The driver may have to compile Ollama's kernels first.
+    record "load $device" within "$SETUP_SECONDS" ollama run gpucert '' || return
+    sample=0 # which warms up
     while [ "$sample" -le "$SAMPLES" ]; do
         record "generate $sample $device" within "$KERNEL_SECONDS" \
             ollama run --verbose --nowordwrap gpucert -- "$LLM_PROMPT" || return
@@ -32,14 +34,13 @@ generate() {
     record "ps $device" within "$KERNEL_SECONDS" ollama ps
 }
 
-fetched=''
+pulled=''
 for device in $chosen; do
-    CUDA_VISIBLE_DEVICES=$device ollama serve >"$log" 2>&1 &
+    CUDA_VISIBLE_DEVICES=$(visible "$device") ollama serve >"$log" 2>&1 &
     server=$!
     if record "serve $device" await_server && [ -n "$LLM_MODEL" ]; then
-        [ -n "$fetched" ] || record pull fetch_model || finish
-        fetched=yes
-        generate
+        [ -n "$pulled" ] || record pull fetch_model
+        [ "$pulled" -ne 0 ] || generate
     fi
     kill "$server" 2>/dev/null
     wait "$server" 2>/dev/null

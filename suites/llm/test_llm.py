@@ -1,6 +1,6 @@
 """Ollama finds the GPU and, if the config names a model, generates with it."""
 
-from gpucert.checks import Suite
+from gpucert.checks import Suite, warn
 from gpucert.fixtures.llm import Chat, Detection
 from gpucert.outcomes import Finding
 from gpucert.run.plan import Plan
@@ -26,7 +26,9 @@ def test_ollama_finds_the_allocated_gpu(detection: Detection) -> None:
     """Ollama must find the pod's GPU through CUDA. Without one it logs `library=cpu`, and serves all the same."""
     found = [each.id for each in detection.log.devices if each.library == "cuda"]
     assert found, f"Ollama found only library={some(each.library for each in detection.log.devices)}"
-    assert all(map(detection.card.is_named, found)), f"Ollama found {some(found)}"
+    assert not detection.strangers, f"Ollama found {some(detection.strangers)}"
+    if detection.unconfirmed:
+        warn("Ollama gave no PCI address, so only CUDA_VISIBLE_DEVICES says which GPU it found")
 
 
 @suite.check("in_vram", findings.NO_MEMORY)

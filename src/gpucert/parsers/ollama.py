@@ -1,7 +1,7 @@
-"""Ollama's server log, in the formats before and after 0.12.4, and what its command line prints."""
+"""Ollama's server log, in the formats before 0.12.4, after it and from 0.30 on, and what its command line prints."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gpucert.parsers import Unreadable
 
@@ -13,6 +13,7 @@ _STEERING = re.compile(r"\x1b\[[?\d;]*[a-zA-Z]|[\u2800-\u28ff] ?")
 @dataclass(frozen=True)
 class Device:
     id: str
+    """A GPU's UUID or, from 0.30 on, only its index."""
     library: str
     """In lower case. Ollama logs the CPU too as a device, when it finds no other."""
     compute: str
@@ -22,9 +23,18 @@ class Device:
 
 
 @dataclass(frozen=True)
+class Place:
+    pci_id: str
+    """As CUDA gives it. It is empty if Ollama could not ask."""
+    filter_id: str
+    """The entry of CUDA_VISIBLE_DEVICES at the device's index."""
+
+
+@dataclass(frozen=True)
 class ServerLog:
     version: str | None
     devices: list[Device]
+    places: dict[Device, Place] = field(default_factory=dict)
 
     @property
     def gpus(self) -> list[Device]:
@@ -38,7 +48,7 @@ class Generation:
 
 
 def parse_log(text: str) -> ServerLog:
-    devices = []
+    devices, places = [], {}
     for line in (each for each in text.splitlines() if 'msg="inference compute"' in each):
         said = {key: quoted or bare for key, quoted, bare in _PAIR.findall(line)}
         if not said.keys() >= {"id", "library", "compute", "driver", "name", "total", "available"}:
@@ -47,10 +57,11 @@ def parse_log(text: str) -> ServerLog:
         devices.append(
             Device(said["id"], said["library"].lower(), said["compute"], said["driver"], name, said["total"])
         )
+        places[devices[-1]] = Place(said.get("pci_id", ""), said.get("filter_id", ""))
     if not devices:
         raise Unreadable("Ollama's log names no device", text)
     version = re.search(r"Listening on \S+ \(version ([^)]+)\)", text)
-    return ServerLog(version[1] if version else None, devices)
+    return ServerLog(version[1] if version else None, devices, places)
 
 
 def parse_generation(text: str) -> Generation:

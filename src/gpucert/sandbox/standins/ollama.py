@@ -12,6 +12,14 @@ from . import gpu
 _LIBRARY = ("qwen", "smollm", "llama", "gemma", "tinyllama", "phi")
 _REPLY = "The capital of France is Paris, a city on the Seine."
 _TOKENS = 128
+_BUILDS = {
+    "cuda_v13": (580, (750, 800, 860, 870, 890, 900, 1000, 1030, 1100, 1200, 1210)),
+    "cuda_v12": (525, (500, 520, 600, 610, 700, 750, 800, 860, 890, 900, 1000, 1200)),
+}
+"""The driver with which each of the image's CUDA libraries starts, and the architectures that it is compiled for."""
+_LLAMA_SERVER = (0, 30)
+"""From this release on, a device's id is an index, and the CUDA 12 kernels are compressed."""
+_CHECKS_DRIVER = (0, 30, 11)
 
 
 def main(arguments: list[str]) -> int:
@@ -32,31 +40,80 @@ def main(arguments: list[str]) -> int:
     device = gpu.Gpu((home / "server").read_text(encoding="utf-8"))
     if options.command == "pull" and not options.model.startswith(_LIBRARY):
         sys.exit("Error: pull model manifest: file does not exist")
+    if options.command == "pull":
+        gpu.set_up("model-pull")
+        if options.model.startswith("gemma4") and _release() < _LLAMA_SERVER:
+            reason = "The model you are attempting to pull requires a newer version of Ollama."
+            sys.exit(f"Error: pull model manifest: 412: \n\n{reason}\n\n\thttps://ollama.com/download\n")
     if options.command == "create":
         (home / options.model).write_bytes(options.f.read_bytes())
     if options.command == "run":
         if not (home / options.model).exists():
             sys.exit("Error: pull model manifest: file does not exist")
-        _generate(device, verbose=options.verbose)
+        _load()
+        if options.prompt:
+            _generate(device, verbose=options.verbose)
     if options.command == "ps":
-        processor = "100% CPU" if gpu.falls_back() else "82%/18% CPU/GPU" if device.full else "100% GPU"
+        processor = "100% CPU" if _on_cpu() else "82%/18% CPU/GPU" if device.full else "100% GPU"
         print("NAME              ID              SIZE      PROCESSOR    CONTEXT    UNTIL")
         print(f"gpucert:latest    a8b0c5157701    820 MB    {processor}     2048       4 minutes from now")
     return 0
 
 
-def _serve(home: Path) -> int:
-    version, device, facts = gpu.image_tag(), gpu.visible()[0], gpu.machine()
-    memory = f'total="{facts["memory_mib"] / 1024:.1f} GiB" available="{facts["memory_mib"] / 1024 - 0.4:.1f} GiB"'
+def _release() -> tuple[int, ...]:
+    return gpu.numbers(gpu.image_tag()) or (0, 32, 15)
+
+
+def _discover() -> tuple[str | None, list[str]]:
+    """The library that drives the card, if any, and what the log says of those that do not."""
+    (major, minor), driver, usable, said = gpu.compute(), gpu.driver_branch(), [], []
+    wanted, needed = 100 * major + 10 * minor, 550 if driver < 550 or major >= 7 else 570
+    for name, (oldest, built) in _BUILDS.items():
+        if driver < oldest or gpu.falls_back():
+            continue
+        if wanted not in built:
+            reason = "skipping CUDA device \u2014 compute capability not in compiled architectures"
+            said.append(f'level=INFO source=llama_server.go msg="{reason}" cc={wanted}')
+        elif driver < needed and _release() >= _CHECKS_DRIVER:
+            versions = f'compute={major}.{minor} driver={driver} required_driver="{needed} or newer"'
+            said.append(f'level=WARN source=cuda_compat.go msg="NVIDIA driver too old" {versions}')
+        else:
+            usable.append(name)
+    return next(iter(usable), None), said if _release() >= _LLAMA_SERVER else []
+
+
+def _on_cpu() -> bool:
+    return _discover()[0] is None
+
+
+def _load() -> None:
+    gpu.set_up("model-load")
+    if not _on_cpu() and _release() >= _LLAMA_SERVER and gpu.driver_branch() < 550:
+        reason = "llama-server process has terminated: CUDA error: device kernel image is invalid"
+        sys.exit(f"Error: 500 Internal Server Error: {reason}")
+
+
+def _described(device: gpu.Gpu, library: str | None) -> str:
+    facts = gpu.machine()
+    if library is None:
+        return 'id=cpu library=cpu compute="" name=cpu description=cpu libdirs=ollama driver="" pci_id="" type=""'
     common = f"compute={facts['compute']} driver={facts['cuda']}"
-    if gpu.falls_back():
-        found = 'id=cpu library=cpu compute="" name=cpu description=cpu libdirs=ollama driver="" pci_id="" type=""'
-    elif [int(each) for each in version.split(".") if each.isdigit()] < [0, 12, 4]:
-        found = f'id={device.cuda_uuid} library=cuda variant=v12 {common} name="{device.model}"'
-    else:
-        found = f'id={device.cuda_uuid} filter_id="" library=CUDA {common} name=CUDA0 description="{device.model}"'
-    print(f'level=INFO source=routes.go msg="Listening on {os.environ["OLLAMA_HOST"]} (version {version})"')
-    print(f'level=INFO source=types.go msg="inference compute" {found} {memory}', flush=True)
+    if _release() < (0, 12, 4):
+        return f'id={device.cuda_uuid} library=cuda variant=v12 {common} name="{device.model}"'
+    named = f'id={device.cuda_uuid} filter_id=""'
+    if _release() >= _LLAMA_SERVER:  # the filter repeats the variable, whatever CUDA made of it
+        named = f"id=0 filter_id={os.environ.get('CUDA_VISIBLE_DEVICES', '0').partition(',')[0]}"
+    address = device.facts["bus"][4:].lower() if facts["ollama_reads_pci"] else '""'
+    place = f"libdirs=ollama,{library} pci_id={address} type=discrete"
+    return f'{named} library=CUDA {common} name=CUDA0 description="{device.model}" {place}'
+
+
+def _serve(home: Path) -> int:
+    device, (library, said), gib = gpu.visible()[0], _discover(), gpu.machine()["memory_mib"] / 1024
+    found = f'{_described(device, library)} total="{gib:.1f} GiB" available="{gib - 0.4:.1f} GiB"'
+    listening = f"Listening on {os.environ['OLLAMA_HOST']} (version {'.'.join(map(str, _release()))})"
+    print(f'level=INFO source=routes.go msg="{listening}"', *said, sep="\n")
+    print(f'level=INFO source=types.go msg="inference compute" {found}', flush=True)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     home.mkdir(exist_ok=True)
     (home / "starting").write_text(device.uuid, encoding="utf-8")
@@ -67,11 +124,12 @@ def _serve(home: Path) -> int:
 
 def _generate(device: gpu.Gpu, *, verbose: bool) -> None:
     device.launch()
-    rate = device.rate("tokens_per_second") / (20 if gpu.falls_back() or device.full else 1)
+    rate = device.rate("tokens_per_second") / (20 if _on_cpu() or device.full else 1)
     print("G" * 31 if device.wrong else _REPLY, end="\n\n")
     if verbose:
         print(f"total duration:       {_TOKENS / rate + 0.1:.6f}s")
-        print(f"prompt eval rate:     {20 * rate:.2f} tokens/s")
-        print(f"eval count:           {_TOKENS} token(s)")
-        print(f"eval duration:        {_TOKENS / rate:.6f}s")
-        print(f"eval rate:            {rate:.2f} tokens/s")
+        print("load duration:        80ms")
+        for phase, tokens, pace in (("prompt eval", 40, 20 * rate), ("eval", _TOKENS, rate)):
+            print(f"{phase + ' count:':22}{tokens} token(s)")
+            print(f"{phase + ' duration:':22}{tokens / pace:.6f}s")
+            print(f"{phase + ' rate:':22}{pace:.2f} tokens/s")
