@@ -6,6 +6,7 @@ record hostengine within "$KERNEL_SECONDS" nv-hostengine --bind-interface 127.0.
 
 cd "$SCRATCH" || finish # the diagnostic writes its statistics to the current folder
 for device in $chosen; do
-    record "diag $device" within "$STEP_SECONDS" dcgmi diag --run "$DIAG_LEVEL" --entity-id "$device" --json
+    record "diag $device" within "$STEP_SECONDS" dcgmi diag --run "$DIAG_LEVEL" --entity-id "$device" --json \
+        ${DIAG_PARAMETERS:+--parameters "$DIAG_PARAMETERS"}
 done
 finish

@@ -3,7 +3,7 @@
 from gpucert.checks import Suite, note, warn
 from gpucert.fixtures import health
 from gpucert.fixtures.burn import Readings
-from gpucert.fixtures.diag import DIAG_FAILS
+from gpucert.fixtures.diag import DIAG_FAILS, MODEL_BOUND, NEVER_SET_UP
 from gpucert.fixtures.nccl import NO_ALL_REDUCE, Reduction
 from gpucert.outcomes import ClusterFault, Untested
 from gpucert.parsers.dcgmi_diag import Diagnostic
@@ -17,13 +17,19 @@ FABRIC = "The fabric between nodes was not tested: the all-reduce stays within e
 
 @suite.check("diag", DIAG_FAILS)
 def test_dcgm_diagnostic_passes(diagnostic: Diagnostic) -> None:
-    """Every test of `dcgmi diag` must pass. Persistence mode being off only warns, and a skipped test is no pass."""
-    failed = [each for each in diagnostic.tests if each.status == "Fail" and not each.only_persistence_mode]
-    assert not failed, some(map(str, failed))
+    """Every test that `dcgmi diag` has for the card must pass, and one that it skips is no pass.
+
+    Persistence mode being off only warns, as does a PCIe link that is no better on the node's other cards.
+    """
+    assert not diagnostic.failures, some(map(str, diagnostic.failures))
     for each in diagnostic.tests:
         if each.status in ("Fail", "Warn"):
             warn("persistence mode is off" if each.only_persistence_mode else str(each))
-    if skipped := [each.name for each in diagnostic.tests if each.status in ("Skip", "Not Run")]:
+    reasons = {x.name: [*(each.text for each in x.complaints), *x.info] for x in diagnostic.tests if x.skipped}
+    lacking = [name for name in (*MODEL_BOUND, *NEVER_SET_UP) if reasons.get(name) == []]
+    if lacking:
+        note(f"DCGM left out {some(lacking)}, which it does not offer for the card or in its image.")
+    if skipped := [": ".join([name, *why[:1]]) for name, why in reasons.items() if name not in lacking]:
         raise Untested(f"DCGM skipped {some(skipped)}; set hardware.diag_level to a level that this card supports")
 
 

@@ -51,11 +51,17 @@ ODD = [
     {"name": "cut", "tool_output": "cut"},
     {"name": "cut-pair", "gpus": 2, "tool_output": "cut"},
     {"name": "cannot-add", "states": {0: {"kernels": "wrong"}}},
+    {"name": "half-wired", "card": "v100", "gpus": 2, "gfd": False, "states": {x: {"pcie_width": 8} for x in (0, 1)}},
+    {"name": "loose", "card": "l4", "gpus": 2, "states": {0: {"pcie_width": 8}}},
+    {"name": "b300", "card": "b300", "driver": "580.82.07", "cuda": "13.0"},
+    {"name": "unlisted", "card": "rtx-6000-ada", "states": {0: {"diagnostic": "fail"}}},
+    {"name": "too-new", "card": "gb10", "driver": "565.57.01", "cuda": "12.7"},
 ]
 RUNS = {
     ALL: "cpu-fallback wrong-gpu wrong-under-load out-of-memory cannot-add",
     DENSENET: "triton-image-missing engine-build-fails triton-loses-count empty-trace warns cut",
-    "hardware": "overheats-under-load ecc-under-load diag-fails corrupt-interconnect needs-root skips cut-pair",
+    "hardware": "overheats-under-load ecc-under-load diag-fails corrupt-interconnect needs-root skips cut-pair "
+    "half-wired loose b300 unlisted too-new",
 }
 """The nodes that each choice of suites runs on."""
 
@@ -133,6 +139,34 @@ def test_a_diagnostic_that_did_not_run_is_no_pass(run_with, node, key):
     check = run_with(node).check("hardware.diag", node)
     assert check["outcome"] == "untested"
     assert key in check["message"]
+
+
+def test_old_and_new_cards_pass_with_images_of_their_own(run_with):
+    run = run_with("b300")
+    assert run.having("passed", "b300") == {"hardware.diag", "hardware.burn_in", "hardware.health"}
+    assert run.check("hardware.nccl", "half-wired")["outcome"] == "passed"
+    (bus,) = (x for x in run.result["measurements"] if x["node"] == "half-wired" and "nccl" in x["metric"])
+    assert (len(bus["samples"]), bus["context"]["tool_version"]) == (5, "2.27.7+cuda12.2")
+
+
+def test_a_burn_in_that_could_not_start_says_nothing_of_health(run_with):
+    run = run_with("too-new")
+    assert run.having("untested", "too-new") == {"hardware.burn_in", "hardware.health"}
+    assert "set images.rapids_cuda12_0" in run.check("hardware.health", "too-new")["message"]
+
+
+def test_a_short_link_fails_only_beside_a_better_one(run_with):
+    alike, unlike = (run_with(each).check("hardware.diag", each) for each in ("half-wired", "loose"))
+    assert alike["outcome"] == "passed"
+    assert "link width 8X" in alike["warnings"][0]
+    assert sorted(each["outcome"] for each in unlike["gpus"].values()) == ["failed", "passed"]
+    assert ["worse PCIe link" in each["summary"] for each in run_with("loose").causes("loose")] == [True]
+
+
+def test_memory_is_tested_on_a_card_that_dcgm_does_not_list(run_with):
+    check = run_with("unlisted").check("hardware.diag", "unlisted")
+    assert check["outcome"] == "failed"
+    assert "faulty memory" in check["message"]
 
 
 @pytest.mark.parametrize(

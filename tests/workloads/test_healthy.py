@@ -14,7 +14,13 @@ METRICS = {
     *(f"tensorrt.{x}.{y}" for x in ("fp32", "fp16") for y in ("throughput", "compute_mean", "compute_p99")),
 }
 NODES = [
-    {"name": "plain", "gpus": 2, "states": {1: {"speed": 0.9, "persistence_mode": False}}},
+    {
+        "name": "plain",
+        "gpus": 2,
+        "states": {1: {"speed": 0.9, "persistence_mode": False}},
+        "driver": "535.161.08",
+        "cuda": "12.5",  # of the survey image's compatibility libraries
+    },
     {
         "name": "sliced",
         "card": "rtx-2080",
@@ -104,6 +110,8 @@ def test_persistence_mode_only_warns(nightly):
 def test_each_node_gets_the_image_that_suits_its_driver(nightly):
     images = [measured(nightly, each, "triton.throughput")[0]["context"]["image"] for each in ("plain", "sliced")]
     assert [each.rpartition(":")[2] for each in images] == ["25.01-py3", "26.06-py3"]
+    versions = [measured(nightly, each, "llm.throughput")[0]["context"]["tool_version"] for each in ("plain", "mixed")]
+    assert versions == ["0.24.0", "0.32.15"]
 
 
 def test_figures_say_how_the_gpu_was_divided(nightly):
@@ -193,3 +201,6 @@ def test_limits_are_kept_and_only_the_diagnostic_gets_root(cluster):
     assert "diag.sh" in as_root
     assert "runAsUser: 0" in as_root
     assert any("targeted_stress" in each for each in evidence(run))
+    diagnostic = run.check("hardware.diag")
+    assert [each["outcome"] for each in diagnostic["gpus"].values()] == ["passed"]
+    assert "DCGM left out nvbandwidth, nccl_tests" in diagnostic["notes"][0]
