@@ -11,7 +11,7 @@ set -- $devices
 [ "$#" -le "$SLOTS" ] || finish
 
 for device; do
-    export CUDA_VISIBLE_DEVICES="$device"
+    export CUDA_VISIBLE_DEVICES="$(visible "$device")"
     record "vectoradd $device" timeout -k 5 "$KERNEL_SECONDS" "$SAMPLE"
 done
 finish

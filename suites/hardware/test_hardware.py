@@ -37,6 +37,8 @@ def test_dcgm_diagnostic_passes(diagnostic: Diagnostic) -> None:
 def test_all_reduce_has_no_wrong_value(all_reduce: Reduction) -> None:
     """An NCCL all-reduce across the node's GPUs must give no wrong value."""
     note(FABRIC)
+    if all_reduce.within_socket:
+        note("Where the topology manager keeps a pod on one NUMA node, the all-reduce had only the GPUs of one.")
     result = all_reduce.result
     wrong = sum(row.wrong or 0 for row in result.rows) or result.out_of_bounds
     assert not wrong, f"the all-reduce gave {wrong:g} wrong values"

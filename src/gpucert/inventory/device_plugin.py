@@ -48,7 +48,7 @@ def plugin_pod(pod: Obj) -> PluginPod | None:
         name=name_of(pod),
         container=main["name"],
         ready=condition(pod, "Ready").get("status") != "False",
-        hami="hami" in names,
+        hami=any("hami" in each for each in images),
         restricted=bool(re.match(r"\d|GPU-", env.get("NVIDIA_VISIBLE_DEVICES", ""))),
         config_elsewhere=any(files) and not config_maps,
     )

@@ -191,6 +191,14 @@ class GpuNode:
     def held_devices(self) -> list[Device]:
         return [each for each in self.devices if any(each.id in tenant.devices for tenant in self.tenants)]
 
+    def open_to_tenants(self, resource: Resource) -> bool:
+        """Whether a tenant could join a probe on a device.
+
+        A probe claims all of a shared device's capacity. But once a tenant has a share of another device of the node,
+        the scheduler of 1.34 no longer grants that.
+        """
+        return any(each.shares and each.device_class == resource.name for each in self.held_devices)
+
     @property
     def offered_twice(self) -> bool:
         """A device plugin and the DRA driver both hand out its NVIDIA cards."""

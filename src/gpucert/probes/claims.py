@@ -27,12 +27,16 @@ def template(plan: Plan, node: GpuNode, what: str, resource: Resource, count: in
     request: Obj = {"deviceClassName": resource.name, "allocationMode": "ExactCount", "count": count}
     expressions = [*filter(None, [selector]), *_narrowing(node, resource, devices)]
     request["selectors"] = [{"cel": {"expression": each}} for each in expressions]
-    if shares := [each.shares for each in devices if each.shares]:  # all of a device, so that no tenant joins
+    constraints = []
+    if node.open_to_tenants(resource):
+        constraints = [{"distinctAttribute": f"{NVIDIA}/uuid"}]
+    elif shares := [each.shares for each in devices if each.shares]:  # all of a device, so that no tenant joins
         common = set(shares[0]).intersection(*shares)
         whole = {key: min((each[key] for each in shares), key=parse_quantity) for key in sorted(common)}
         request["capacity"] = {"requests": whole}
     flat = (plan.cluster.dra_version or "").endswith("v1beta1")
-    spec = {"devices": {"requests": [{"name": "gpus", **(request if flat else {"exactly": request})}]}}
+    requests = [{"name": "gpus", **(request if flat else {"exactly": request})}]
+    spec = {"devices": {"requests": requests, "constraints": constraints}}
     return {
         "metadata": plan.workspace.metadata(what),
         "spec": {"metadata": {"labels": labels.of_run(plan.workspace.run_id)}, "spec": spec},
@@ -43,7 +47,6 @@ def _narrowing(node: GpuNode, resource: Resource, devices: list[Device]) -> Iter
     """Selectors that keep a claim to the devices that gpucert counted as free."""
     if resource.name == INTEL and all("driver" in each.attributes for each in devices):
         yield _NOT_VFIO
-    # A tenant may hold a shared device without using up any of its capacity.
     if held := [each.attributes["uuid"] for each in node.held_devices if each.shares and "uuid" in each.attributes]:
         yield f"!('uuid' in {_NVIDIA}) || !({_NVIDIA}.uuid in {json.dumps(held)})"
     if resource.is_mig and any(each.siblings for each in node.devices):

@@ -56,7 +56,8 @@ _ERROR_LINE = re.compile(r"^.*(?:error|\[E\]|UNAVAILABLE|fail|NCCL WARN).*$|^E\d
 def is_unsuited(output: str, image: Choice) -> bool:
     """Whether a tool says that it was built for another card or driver. Word of broken hardware outweighs that."""
     said = _UNSUITED.search(output) or rules.UNSUITED.search(output) or (image.users_own and _NO_GPU.search(output))
-    return bool(said) and not any(each and each.layer == "hardware" for each in map(rules.match, output.splitlines()))
+    known = (rules.match(line, "probe") for line in output.splitlines())
+    return bool(said) and not any(each and each.layer == "hardware" for each in known)
 
 
 def out_of_time(name: str) -> Untested:
@@ -70,4 +71,6 @@ def explain(name: str, output: str, exit_code: int, otherwise: Finding, image: C
     evidence = f"{name} ended with exit {exit_code}: {excerpt(' '.join(lines[-12:]) or output[-600:], 600)}"
     if is_unsuited(output, image):
         return rules.unsuited(evidence, image.key)
-    return ClusterFault(evidence, rules.match(output) or (NO_MEMORY if _NO_MEMORY.search(output) else otherwise))
+    return ClusterFault(
+        evidence, rules.match(output, "probe") or (NO_MEMORY if _NO_MEMORY.search(output) else otherwise)
+    )

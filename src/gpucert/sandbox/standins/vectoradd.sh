@@ -8,7 +8,9 @@ no_device() {
 echo '[Vector addition of 50000 elements]'
 [ -n "${SIMULATED_GPUS:-}" ] || no_device 'CUDA driver version is insufficient for CUDA runtime version'
 . "$SIMULATED_GPUS/machine.env"
+CUDA_ERROR=${CUDA_ERROR:-${SIMULATED_CUDA_ERROR:-}}
 [ -z "$CUDA_ERROR" ] || no_device "$CUDA_ERROR"
+[ -z "${SIMULATED_CUDA_WAITS:-}" ] || exec sleep 3600
 
 device=${CUDA_VISIBLE_DEVICES:-${NVIDIA_VISIBLE_DEVICES%%,*}}
 index=0 IFS=,
