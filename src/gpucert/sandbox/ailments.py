@@ -40,7 +40,7 @@ def ailment(machine: Machine, part: Part, *, restarted: bool) -> Stuck | None:
         return stuck
     crashes = {
         "plugin": _NO_NVML if machine.plugin != "running" or (restarted and machine.latent == "plugin-start") else "",
-        "spare-plugin": _NO_STRATEGY,
+        "spare-plugin": _NO_STRATEGY if machine.spare_plugin else "",
         "exporter": _NO_HOST_ENGINE if machine.metrics == "no-host-engine" else "",
         "intel": "Error: failed to start the kubelet plugin" if machine.intel == "driver-down" else "",
     }

@@ -29,6 +29,8 @@ class PlatformMachine(Strict):
     """The lone plugin is a service of the host, as on Bottlerocket, and has no pod."""
     spare_plugin: bool = False
     """The plugin's chart is installed as well, and its pod gets no driver."""
+    rival_plugin: bool = False
+    """Likewise, and its pod runs."""
     young: bool = False
     """Its stack started just now, and not an hour ago."""
     previous_logs: Literal["kept", "collected"] = "kept"

@@ -78,6 +78,7 @@ def _status(path: Path) -> Fields:
         states.append(
             {
                 "uuid": _element("uuid", gpu),
+                "model": _element("product_name", gpu),
                 "xml": re.sub("<mig_devices>.*?</mig_devices>", "", gpu, flags=re.DOTALL),
                 "mig_mode": _element("current_mig", gpu) == "Enabled",
                 "mig": list(map(_profile, instances)),
@@ -104,7 +105,7 @@ def _listing(path: Path) -> Fields:
     for kind, name, uuid in re.findall(r"(GPU \d+:|MIG) +(.+?) +(?:Device +\d+: )?\(UUID: (\S+)\)", _text(path)):
         if kind != "MIG":
             model = name
-            states.append({"uuid": uuid, "mig": [], "mig_uuids": []})
+            states.append({"uuid": uuid, "model": name, "mig": [], "mig_uuids": []})
         elif states:
             states[-1]["mig"].append(name)
             states[-1]["mig_uuids"].append(uuid)

@@ -154,7 +154,7 @@ PARTS = {
 
 def parts(machine: Machine) -> list[Part]:
     """What is installed for the machine's sake. It runs there only while the labels say so."""
-    found = [_INTEL] * bool(machine.intel_gpus) + [_SPARE_PLUGIN] * machine.spare_plugin
+    found = [_INTEL] * bool(machine.intel_gpus) + [_SPARE_PLUGIN] * (machine.spare_plugin or machine.rival_plugin)
     if machine.gpus and machine.stack == "operator":
         return [*found, *OPERATOR]
     if machine.gpus and machine.stack != "static":

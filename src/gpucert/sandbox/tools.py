@@ -70,7 +70,7 @@ def describe(machine: Machine, folder: Path) -> None:
         lost = f"Unable to determine the device handle for GPU{device.bus[4:]}: Unknown Error"
         facts = {
             "CARD": device.card_uuid,
-            "MODEL": machine.board.name,
+            "MODEL": device.state.model or machine.board.name,
             "LOST": "" if device.state.on_bus else lost,
         }
         kernels: str = device.state.kernels
@@ -144,7 +144,7 @@ def gpu_xml(machine: Machine, device: Device) -> str:
     )
     return _GPU_XML.substitute(
         bus=device.bus,
-        name=card.name,
+        name=state.model or card.name,
         uuid=device.card_uuid,
         persistence="Enabled" if state.persistence_mode else "Disabled",
         mig="Enabled" if state.mig or state.mig_mode else "Disabled" if card.mig else "N/A",
