@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test test-all test-kubelet bench lint types
+.PHONY: setup demo test test-all test-kubelet test-gpu bench lint types
 
 setup: .venv/installed
 
@@ -21,6 +21,10 @@ test-all: setup
 
 test-kubelet: setup
 	$(BIN)/pytest -m kubelet -ra
+
+# GPU_PYTHON names a Python that has gpucert already, on a machine where `setup` cannot run.
+test-gpu: $(if $(GPU_PYTHON),,setup)
+	@PYTHONPATH="$(CURDIR)/tools$${PYTHONPATH:+:$$PYTHONPATH}" exec $(or $(GPU_PYTHON),$(BIN)/python) -m on_gpu $(ARGS)
 
 bench: setup
 	$(BIN)/python benchmarks/scale $(BENCH)

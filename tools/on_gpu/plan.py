@@ -1,0 +1,62 @@
+"""This machine, described as a cluster of one node."""
+
+from pathlib import Path
+
+from gpucert.config import Config, Expect, Images
+from gpucert.inventory.discovery import Cluster, Selection
+from gpucert.inventory.node import GPU, parse_node
+from gpucert.kube.access import Access
+from gpucert.parsers.smi_list import ListedGpu
+from gpucert.run.plan import Plan
+from gpucert.run.stop import Stop
+from gpucert.run.workspace import Workspace
+from gpucert.workloads.images import CHOICES
+
+NODE = "localhost"
+
+
+def local_plan(given: Config, gpus: list[ListedGpu], scratch: Path) -> Plan:
+    devices = {GPU: str(sum(len(each.devices) for each in gpus))}
+    labels = {f"{GPU}.product": f"{x.name}-MIG-{x.mig_devices[0].profile}" for x in gpus if x.mig_devices}
+    status = {"capacity": devices, "allocatable": devices, "conditions": [{"type": "Ready", "status": "True"}]}
+    cluster = Cluster(
+        server="",
+        version="",
+        nodes={NODE: parse_node({"metadata": {"name": NODE, "labels": labels}, "status": status})},
+        features=frozenset(),
+        policies=(),
+        runtime_classes=frozenset(),
+        dra_version=None,
+        openshift=False,
+        simulated=False,
+        image_sizes={},
+        denied={},
+    )
+    return Plan(
+        access=Access(),
+        config=_local(given),
+        profile="nightly",
+        selection=Selection(),
+        include_cordoned=False,
+        disruptive=False,
+        cluster=cluster,
+        workspace=Workspace("local", "", own_namespace=True, priority_classes={"probe": ""}),
+        stop=Stop(scratch),
+        scratch=scratch,
+        folder=None,
+        workers=0,
+    )
+
+
+def _local(given: Config) -> Config:
+    """The keys that mean something with no cluster. The installed tools count as the user's own images."""
+    return Config(
+        expect=Expect(driver=given.expect.driver),
+        timeouts=given.timeouts,
+        hardware=given.hardware,
+        triton=given.triton,
+        tensorrt=given.tensorrt,
+        llm=given.llm,
+        images=Images.model_validate(dict.fromkeys(("vectoradd", *CHOICES), "local")),
+        min_disk_gib=0,
+    )
