@@ -31,6 +31,11 @@ WRONG_PARTITION = Finding(
     "A pod does not get the MIG device that it asked for",
     "On {node}: compare nvidia-smi -L with the node's resources, and restart the device plugin",
 )
+TWO_PLUGINS = Finding(
+    "device-plugin",
+    "NVIDIA's device plugin and HAMi's register the same resource",
+    "Keep NVIDIA's off {node}, as with the operator's devicePlugin.enabled=false; then restart HAMi's",
+)
 NOT_ENFORCED = Finding(
     "device-plugin",
     "HAMi does not enforce a pod's memory limit",
@@ -112,13 +117,19 @@ def _has_hami(node: GpuNode) -> bool:
 
 @suite.check("hami_register", findings.UNREGISTERED, subject="node", applies=_has_hami)
 def test_hami_has_registered_healthy_cards(ready_node: GpuNode) -> None:
-    """HAMi's annotation must list the node's cards, each as healthy."""
+    """HAMi's annotation must list the node's cards, each as healthy, and no other plugin take their name."""
     if not ready_node.advertised:
         raise Blocked(stack.why_nothing_is_offered(ready_node))
     cards = hami.parse(ready_node.hami_register or "")
     assert cards, f"the node has no {hami.ANNOTATION}"
     if sick := [each.uuid for each in cards if not each.healthy]:
         raise ClusterFault(f"HAMi has {some(sick)} as unhealthy", findings.UNHEALTHY)
+    rivals = [
+        f"{each.namespace}/{each.name}" for each in ready_node.operands if each.role == "device-plugin" and each.ready
+    ]
+    slots = sum(each.capacity for each in ready_node.resources if each.sharing.strategy == "hami")
+    if rivals and 0 < slots < (due := sum(each.split_count for each in cards)):
+        raise ClusterFault(f"the node offers {slots} of HAMi's {due} slots, and also runs {some(rivals)}", TWO_PLUGINS)
 
 
 @suite.check("hami_memory", NOT_ENFORCED, applies=is_hami)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import pytest
 
+from gpucert.inventory.discovery import Selection, discover
 from gpucert.sandbox import webhooks
 from gpucert.sandbox.faults import field
 from gpucert.sandbox.model import Machine
@@ -283,3 +284,25 @@ def test_dead_webhook_is_a_fault_of_the_cluster(cluster, resource):
     assert [each["layer"] for each in run.causes()] == ["scheduler"]
     assert "gone.example.com" in run.causes()[0]["evidence"][0]
     assert not run.having("error")
+
+
+def test_workloads_reach_every_card_where_pods_must_be_narrow(cluster):
+    run = cluster.run("--node", "numa", "--profile", "nightly", "-m", "llm or hardware", "-k", "on_gpu or nccl")
+    assert run.code == 0, run
+    assert len(run.check("llm.on_gpu")["gpus"]) == 4
+    assert "one NUMA node" in " ".join(run.result["notes"])
+
+
+def test_expect_counts_no_gpu_of_another_vendor(cluster):
+    found = discover(cluster.api, Selection(("amd",)))
+    assert [(each.gpus, each.foreign_gpus) for each in found.nodes.values()] == [(0, 8)]
+
+
+def test_old_kubernetes_is_warned_of(cluster, monkeypatch):
+    get = cluster.api.get
+    for release, warned in (("v1.28.15-eks-1", True), ("v1.29.0", False)):
+        version = {"gitVersion": release}
+        monkeypatch.setattr(
+            cluster.api, "get", lambda path, v=version, **query: v if path == "/version" else get(path, **query)
+        )
+        assert any("1.29" in each for each in discover(cluster.api, Selection(("tls",))).notes) == warned

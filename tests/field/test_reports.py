@@ -16,7 +16,7 @@ def crashing(container, log):
     return {"container": container, "reason": "CrashLoopBackOff", "log": log}
 
 
-HOOK = "container create failed: error executing hook `/usr/local/nvidia/toolkit/nvidia-container-runtime-hook` (exit code: 1)"
+HOOK = "container create failed: error executing hook `/usr/local/nvidia/toolkit/nvidia-container-runtime-hook`"
 CRUN = {"container": "toolkit-validation", "reason": "CreateContainerError", "message": HOOK, "event": ("Failed", HOOK)}
 SYMLINKS = crashing(
     "driver-validation",
@@ -28,8 +28,9 @@ MODPOST = crashing(
     "nvidia-driver-ctr",
     "Compiling NVIDIA driver kernel modules...\nwarning: the compiler differs from the one used to build the kernel\n"
     "ERROR: modpost: GPL-incompatible module nvidia.ko uses GPL-only symbol 'rcu_read_unlock_strict'\n"
-    "make[2]: *** [scripts/Makefile.modpost:133: Module.symvers] Error 1\nmake[1]: *** [Makefile:1829: modules] Error 2\n"
-    "make: *** [Makefile:82: modules] Error 2\nStopping NVIDIA persistence daemon...\nUnmounting NVIDIA driver rootfs...",
+    "make[2]: *** [scripts/Makefile.modpost:133: Module.symvers] Error 1\n"
+    "make[1]: *** [Makefile:1829: modules] Error 2\n"
+    "make: *** [Makefile:82: modules] Error 2\nUnmounting NVIDIA driver rootfs...",
 )
 NO_NODES = "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver."
 LOST = (
@@ -93,7 +94,10 @@ REPORTS = {
         {
             **OPERATOR,
             "cuda_error": "initialization error",
-            "stuck": {"validator": crashing("cuda-validation", "error validating cuda workload")},
+            "stuck": {
+                "validator": crashing("cuda-validation", "error validating cuda workload"),
+                "cuda-validator": crashing("cuda-validation", "vector A (error code initialization error)!"),
+            },
         },
         "driver",
         "initialization error",

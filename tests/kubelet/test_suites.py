@@ -1,10 +1,12 @@
 """The unchanged suites on a kubelet that we did not write."""
 
+import contextlib
 import signal
 
 import pytest
 
-from gpucert.kube.objects import NODES
+from gpucert.kube.client import ApiError
+from gpucert.kube.objects import NODES, PODS, name_of
 from support.cli import CORE
 from support.cluster import eventually, tenant
 from support.kubelet import NODE, real_kubelet
@@ -63,6 +65,47 @@ def test_device_fault_is_named(cluster, changes, check, layer, words):
     assert [(each["layer"], each["nodes"]) for each in run.causes()] == [(layer, [NODE])]
     assert words in run.check(check)["message"]
     assert cluster.leftovers() == []
+
+
+def test_topology_manager_gets_narrower_pods(cluster):
+    with cluster.changed(NODE, gpus=6, sockets=2):
+        run = cluster.run("-m", "driver or cuda")
+    assert (run.code, run.coverage) == (0, (6, 6)), run
+    assert "TopologyAffinityError" in run.everything_written()
+
+
+CRASHING_PLUGIN = """
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {name: nvidia-device-plugin, namespace: default}
+spec:
+  selector: {matchLabels: {app: crashing}}
+  template:
+    metadata: {labels: {app: crashing}}
+    spec:
+      containers:
+        - name: plugin
+          image: example.com/tenant:1
+          command: [sh, -c, "echo failed to create FS watcher: too many open files; exit 1"]
+"""
+
+
+def test_crashing_operand_is_quoted_when_its_previous_log_is_gone(cluster):
+    def gone():
+        for pod in cluster.list(PODS, labelSelector="app=crashing"):
+            with contextlib.suppress(ApiError):
+                return "unable to retrieve" in cluster.api.text(
+                    PODS.path("default", name_of(pod)) + "/log", previous="true"
+                )
+        return False
+
+    with cluster.changed(NODE, plugin="dead"), cluster.having(CRASHING_PLUGIN):
+        eventually(gone)
+        run = cluster.run("-m", "operator")
+        assert gone()
+    eventually(lambda: not cluster.list(PODS, labelSelector="app=crashing"))
+    assert [each["layer"] for each in run.causes()] == ["device-plugin"], run
+    assert "too many open files" in run.causes()[0]["evidence"][0]
 
 
 def test_runtime_class_without_a_handler_is_blamed_on_the_runtime(cluster):

@@ -145,7 +145,7 @@ def test_slow_pull_has_its_own_limit(cluster):
 
 
 def test_old_driver_is_untested_not_broken(cluster):
-    with cluster.changed("gpu-1", driver="470.57.02", cuda="11.4"):
+    with cluster.changed("gpu-1", driver="440.118.02", cuda="10.2"):
         run = cluster.run(*SMOKE, "--node", "gpu-1")
     assert (run.code, run.having("untested")) == (5, {"cuda.vectoradd"}), run
     assert "set images.vectoradd" in run.output

@@ -128,6 +128,6 @@ def test_stand_in_uses_only_tags_that_a_real_card_prints():
     def paths(element, above=""):
         return {path for each in element for path in {f"{above}/{each.tag}", *paths(each, f"{above}/{each.tag}")}}
 
-    real = ElementTree.fromstring(captures.text("nvidia-smi-xml/a100-sxm4-570.xml")).find("gpu")
+    real = ElementTree.fromstring(captures.text("nvidia-smi-xml/l40s-595.xml")).find("gpu")
     machine = Machine(name="gpu-1")
     assert paths(ElementTree.fromstring(tools.gpu_xml(machine, machine.devices()[0]) + "</gpu>")) <= paths(real)

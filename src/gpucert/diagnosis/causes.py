@@ -7,7 +7,7 @@ from gpucert.outcomes import LAYERS, Finding, Layer
 from gpucert.results import Cause, Suspicion
 
 EVIDENCE_LINES = 20
-_SHOW_IN_MANY_WAYS = ("runtime", "device-plugin")
+_SHOW_IN_MANY_WAYS = ("driver", "runtime", "device-plugin")
 """One fault in these layers fails different probes differently. The first to meet it names it."""
 _UNDER_PODS: tuple[Layer, ...] = ("hardware", "driver", "runtime", "device-plugin")
 _STANDS_ON: dict[Layer, tuple[Layer, ...]] = {

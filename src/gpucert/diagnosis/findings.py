@@ -9,7 +9,7 @@ NODE_DOWN = Finding("unknown", "The node is not Ready", f"{DESCRIBE}; then on it
 NOT_ADVERTISED = Finding(
     "device-plugin",
     "The node has GPUs but offers none to pods",
-    f"{ON_NODE}; then read the log of the pod that should hand them out",
+    f"{ON_NODE}; look for a device plugin or a DRA driver, and read its log",
 )
 MISSING_GPU = Finding(
     "hardware",

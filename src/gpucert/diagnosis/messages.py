@@ -67,6 +67,17 @@ PLUGIN_HAS_NO_DRIVER = Finding(
     "The device plugin's own container was given no driver",
     "On {node}: nvidia-smi. If that works, give the plugin's pod the nvidia runtime class, or make that the default",
 )
+NO_CONTACT = Finding(
+    "driver", "nvidia-smi cannot reach the NVIDIA kernel module", "On {node}: lsmod | grep nvidia; dmesg | grep NVRM"
+)
+NO_DEVICE_NODES = Finding(
+    "runtime",
+    "A pod cannot reach the driver whose GPUs the DRA driver publishes",
+    "On {node}: nvidia-smi, which creates /dev/nvidia*; then restart the DRA driver's pod, which describes those",
+)
+NO_CUDA = Finding(
+    "driver", "CUDA cannot initialise", "On {node}: lsmod | grep nvidia_uvm; ls /dev/nvidia-uvm; dmesg | grep -i nvidia"
+)
 NO_MPS = Finding("device-plugin", "The MPS control daemon does not answer", f"{_ITS_LOG} the MPS control daemon")
 
 TABLE = [
@@ -156,7 +167,7 @@ TABLE = [
     ),
     _rule(
         ANYWHERE,
-        r"driver.not.loaded|couldn't communicate with the NVIDIA driver",
+        r"driver.not.loaded",
         "driver",
         "The NVIDIA kernel module is not loaded",
         "On {node}: lsmod | grep nvidia; dmesg | grep NVRM",
@@ -164,6 +175,8 @@ TABLE = [
     Rule(
         [*CUDA, "dra-nvidia"], r"system not yet initialized|NVLink fabric (not attached|registration error)", NO_FABRIC
     ),
+    Rule(ANYWHERE, r"couldn't communicate with the NVIDIA driver", NO_CONTACT),
+    Rule(CUDA, r"error code (initialization|unknown) error", NO_CUDA),
     _rule(
         CUDA,
         r"forward compatibility was attempted",
@@ -271,7 +284,8 @@ TABLE = [
     ),
     _rule(
         STARTS,
-        r"error running (\w+ )?hook|nvidia-container-cli(\.real)?: \w+ error|failed to create the automatic CDI",
+        r"error (running|executing) (\w+ )?hook|nvidia-container-cli(\.real)?: \w+ error"
+        r"|failed to create the automatic CDI",
         "runtime",
         "A hook of the container toolkit fails",
         "On {node}: nvidia-container-cli info; check what the evidence names in the toolkit's config and its CDI files",

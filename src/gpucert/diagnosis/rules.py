@@ -31,12 +31,11 @@ def match(evidence: str, source: Source | None = None) -> Finding | None:
 
 
 def decisive(log: str, source: Source, most: int = 3) -> str:
-    """The last lines that the deciding rule knows; else the last that tell of trouble; else the last of all."""
-    lines = list(dict.fromkeys(filter(None, map(str.strip, reversed(log.splitlines())))))
+    """The first lines that the deciding rule knows; else the last that tell of trouble; else the last of all."""
+    lines = list(dict.fromkeys(filter(None, map(str.strip, log.splitlines()))))
     finding = match(log, source)
     known = [each for each in lines if match(each, source) == finding] if finding else []
-    chosen = known or [each for each in lines if _TROUBLE.search(each)] or lines
-    return " ".join(reversed(chosen[:most]))
+    return " ".join(known[:most] or ([each for each in lines if _TROUBLE.search(each)] or lines)[-most:])
 
 
 def unsuited(evidence: str, image_key: str) -> Untested:
@@ -60,6 +59,8 @@ def weighed(finding: Finding, node: GpuNode) -> Finding:
     """The finding in the terms of what this node runs, so that no advice names a part that it lacks."""
     strategies = {each.sharing.strategy for each in node.resources}
     by_claims = bool(node.devices) and all(each.claimed for each in node.advertised)
+    if finding == messages.NO_CONTACT and by_claims:  # the DRA driver has read its devices from the kernel module
+        return messages.NO_DEVICE_NODES
     pod = f"{findings.ON_NODE}; then read the log of"
     advice = [
         (findings.NOT_SCHEDULED, "hami" in strategies, "Read the logs of both containers of hami-scheduler"),
@@ -67,10 +68,5 @@ def weighed(finding: Finding, node: GpuNode) -> Finding:
         (messages.NO_FABRIC, node.runs("driver"), f"{pod} the driver's pod, which runs the fabric manager"),
         (messages.NO_LIBRARIES, by_claims, "On {node}: check that the runtime reads the CDI files in /var/run/cdi"),
         (findings.UNHEALTHY, by_claims, "On {node}: dmesg; after the repair, restart the DRA driver's pod"),
-        (
-            findings.NOT_ADVERTISED,
-            not (node.plugin or node.operands or node.daemon_sets or node.devices),
-            "gpucert sees no device plugin or DRA driver on {node}: install one, or read the log of the host's",
-        ),
     ]
     return next((replace(finding, next_step=step) for of, holds, step in advice if holds and of == finding), finding)

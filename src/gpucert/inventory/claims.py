@@ -29,7 +29,7 @@ class Claims:
             found = self._by_device
         if isinstance(found, ApiError):
             raise found
-        return list({id(claim): claim for each in devices for key in each.ids for claim in found.get(key, ())}.values())
+        return list({id(claim): claim for each in devices for claim in found.get(each.id, ())}.values())
 
     def _listed(self) -> dict[str, list[Obj]] | ApiError:
         """An error is shared too, or in an outage the nodes would give up one after another."""

@@ -37,7 +37,7 @@ def plugin_pod(pod: Obj) -> PluginPod | None:
     # The config manager tries these in turn, and `empty` is no config at all. The operator sets only that one.
     fallbacks = env.get("FALLBACK_STRATEGIES", "named,single").partition("empty")[0]
     own_files = [] if managed else [PurePosixPath(each).name for each in files]
-    main = next((each for each in spec["containers"] if "plugin" in each["name"]), spec["containers"][0])
+    main = next((each for each in spec["containers"] if "plugin" in each.get("name", "")), spec["containers"][0])
     return PluginPod(
         runtime_class=spec.get("runtimeClassName"),
         config_maps=config_maps,
@@ -46,7 +46,7 @@ def plugin_pod(pod: Obj) -> PluginPod | None:
         takes_lone_config="single" in fallbacks,
         namespace=pod["metadata"]["namespace"],
         name=name_of(pod),
-        container=main["name"],
+        container=main.get("name", ""),
         ready=condition(pod, "Ready").get("status") != "False",
         hami=any("hami" in each for each in images),
         restricted=bool(re.match(r"\d|GPU-", env.get("NVIDIA_VISIBLE_DEVICES", ""))),

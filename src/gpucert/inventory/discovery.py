@@ -11,9 +11,10 @@ from gpucert.config.platform import ResourceNames
 from gpucert.errors import BadUsage, suggest
 from gpucert.inventory import dra, stack
 from gpucert.inventory.device_plugin import with_configured_sharing
-from gpucert.inventory.node import USUAL_NAMES, GpuNode, has_gpus, parse_node, serves_vms, without_hami
+from gpucert.inventory.node import GpuNode, parse_node, without_hami
 from gpucert.inventory.occupancy import LIVE, Occupancy
 from gpucert.inventory.operands import DaemonSet, parse_daemon_set
+from gpucert.inventory.signs import USUAL_NAMES, has_gpus, serves_vms
 from gpucert.inventory.stack import Policy
 from gpucert.kube.client import Api, ApiError
 from gpucert.kube.objects import DAEMON_SETS, NODES, PODS, RUNTIME_CLASSES, Kind, Obj, dig, labels_of, name_of

@@ -7,7 +7,8 @@ from dataclasses import replace
 from gpucert import labels
 from gpucert.config.platform import ResourceNames
 from gpucert.inventory import names
-from gpucert.inventory.node import USUAL_NAMES, GpuNode, Resource, Sharing, Tenant
+from gpucert.inventory.node import GpuNode, Resource, Sharing, Tenant
+from gpucert.inventory.signs import USUAL_NAMES
 from gpucert.kube.objects import Obj, dig, labels_of, name_of
 from gpucert.parsers.slices import INTEL, Device, claimable
 
@@ -47,7 +48,7 @@ def tenants(
     claims: Iterable[Obj], devices: Iterable[Device], run_id: str | None = None
 ) -> dict[str | None, list[Tenant]]:
     """By node, the claims that hold these devices, apart from a run's own."""
-    known = {key: each for each in devices for key in each.ids}
+    known = {part.id: each for each in devices for part in each.family}
     found: dict[str | None, list[Tenant]] = defaultdict(list)
     for claim in (each for each in claims if run_id is None or labels_of(each).get(labels.RUN) != run_id):
         held = [known[each] for each in allocated(claim) if each in known]

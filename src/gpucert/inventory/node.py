@@ -6,121 +6,32 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from gpucert.config.platform import ResourceNames
-from gpucert.inventory import names
-from gpucert.inventory.names import GPU as GPU
-from gpucert.inventory.names import GPU_RESOURCE as GPU_RESOURCE
-from gpucert.inventory.names import is_gpu as is_gpu
+from gpucert.inventory import names, signs
+from gpucert.inventory.names import GPU, GPU_RESOURCE, is_gpu
 from gpucert.inventory.operands import DaemonSet, Operand, Role
+from gpucert.inventory.parts import Fit, PluginPod, Resource, Sharing, Tenant
+from gpucert.inventory.signs import GKE, USUAL_NAMES, has_gpus
 from gpucert.kube.objects import Obj, annotations_of, condition, dig, labels_of, name_of, whole
-from gpucert.parsers import Unreadable, hami
+from gpucert.parsers import hami
 from gpucert.parsers.slices import NVIDIA, Device
 
-USUAL_NAMES = ResourceNames()
-GKE = "cloud.google.com/gke-"
-_PRODUCT_LABELS = (
-    f"{GPU}.product",
-    f"{GKE}accelerator",
-    "k8s.amazonaws.com/accelerator",
-)
-_PRESENCE_LABELS = {
-    f"{GPU}.present": "true",
-    "kubernetes.azure.com/accelerator": "nvidia",
-    "eks.amazonaws.com/instance-gpu-manufacturer": "nvidia",
-    "karpenter.k8s.aws/instance-gpu-manufacturer": "nvidia",
-}
-_PCI_LABEL = re.compile(r"feature\.node\.kubernetes\.io/pci-(03\w\w_)?10de(_\w+)?\.present")
-"""NFD's, whichever fields it is set to put into the name."""
-_ORDERED_LABELS = (
-    "eks.amazonaws.com/instance-gpu-count",
-    "karpenter.k8s.aws/instance-gpu-count",
-    "karpenter.azure.com/sku-gpu-count",
-)
-"""From the instance type. GFD's count comes from the driver, and so misses a card that the driver misses."""
-_COUNT_LABELS = (f"{GPU}.count", *_ORDERED_LABELS)
+__all__ = [
+    "GKE",
+    "GPU",
+    "GPU_RESOURCE",
+    "Fit",
+    "GpuNode",
+    "PluginPod",
+    "Resource",
+    "Sharing",
+    "Tenant",
+    "has_gpus",
+    "is_gpu",
+    "parse_node",
+    "without_hami",
+]
+
 _LEAVING_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption")
-
-
-@dataclass(frozen=True)
-class Sharing:
-    strategy: str = "none"
-    """`none`, `time-slicing`, `mps` or `hami`."""
-    replicas: int = 1
-    one_slot_only: bool = field(default=False, compare=False)
-    """The plugin's config has `failRequestsGreaterThanOne`."""
-
-
-@dataclass(frozen=True)
-class Resource:
-    """An extended resource or a DRA device class. A *slot* is a unit of it: a card, a MIG device or a share of one."""
-
-    name: str
-    capacity: int
-    allocatable: int
-    sharing: Sharing
-
-    @property
-    def shared(self) -> bool:
-        return self.sharing.strategy != "none"
-
-    @property
-    def devices(self) -> int:
-        return math.ceil(self.capacity / self.sharing.replicas)
-
-    @property
-    def is_mig(self) -> bool:
-        return "/mig-" in self.name or self.name.startswith("mig.")
-
-    @property
-    def claimed(self) -> bool:
-        """A device class, which pods ask for through a ResourceClaim."""
-        return "/" not in self.name
-
-
-@dataclass(frozen=True)
-class Tenant:
-    """Somebody else's pod that holds GPUs."""
-
-    name: str
-    slots: Mapping[str, int]
-    devices: frozenset[str] = frozenset()
-    """The ids of what it holds through claims. Several tenants may hold one device."""
-
-
-@dataclass(frozen=True)
-class PluginPod:
-    runtime_class: str | None
-    config_maps: tuple[str, ...]
-    """The API paths of the ConfigMaps that it mounts."""
-    config_keys: tuple[str, ...]
-    """The keys that it would read where the node names none, in order."""
-    follows_label: bool
-    """It has the config manager, which switches configs when the node's label changes."""
-    takes_lone_config: bool = True
-    namespace: str = ""
-    name: str = ""
-    container: str = ""
-    ready: bool = True
-    hami: bool = False
-    restricted: bool = False
-    """It is told to offer only some of the cards."""
-    config_elsewhere: bool = False
-    """It reads a config that no ConfigMap holds."""
-    said: str = ""
-    """What its log says of trouble, where the node has GPUs that are not allocatable."""
-
-
-@dataclass(frozen=True)
-class Fit:
-    """What the probes so far have learnt about the pods that a node takes."""
-
-    widest: int | None = None
-    """The most GPUs that one pod may ask for."""
-    older_image: bool = False
-
-    def pods_for(self, slots: int) -> list[int]:
-        """The slots of each of the fewest pods that hold this many."""
-        width = self.widest or max(1, slots)
-        return [min(width, slots - first) for first in range(0, slots, width)]
 
 
 @dataclass(frozen=True)
@@ -168,7 +79,7 @@ class GpuNode:
     """DeviceTaintRules, which hold devices as a tenant does."""
     cards_for_vms: int = 0
     seen_at: float = 0
-    fit: Fit = Fit()
+    fit: Fit = field(default_factory=Fit)
 
     @property
     def advertised(self) -> list[Resource]:
@@ -251,7 +162,7 @@ class GpuNode:
     @property
     def counts_due(self) -> dict[str, int]:
         """How many cards each label says that it has."""
-        keys = _ORDERED_LABELS if self.single_mig else (*_ORDERED_LABELS, f"{GPU}.count")
+        keys = signs.ORDERED_LABELS if self.single_mig else (*signs.ORDERED_LABELS, f"{GPU}.count")
         return {key: int(self.labels[key]) for key in keys if self.labels.get(key, "").isdigit()}
 
     def runs(self, *roles: Role) -> bool:
@@ -275,7 +186,7 @@ class GpuNode:
     @property
     def product(self) -> str | None:
         published = (f"{each.product} {each.attributes.get('pciId', '')}".strip() for each in self.devices)
-        return next((self.labels[key] for key in _PRODUCT_LABELS if key in self.labels), next(published, None))
+        return next((self.labels[key] for key in signs.PRODUCT_LABELS if key in self.labels), next(published, None))
 
     @property
     def labelled_driver(self) -> str | None:
@@ -285,7 +196,7 @@ class GpuNode:
     @property
     def labelled_count(self) -> int | None:
         """Cards, except under MIG strategy `single`, where GFD counts MIG devices."""
-        return next((int(self.labels[key]) for key in _COUNT_LABELS if self.labels.get(key, "").isdigit()), None)
+        return next((int(self.labels[key]) for key in signs.COUNT_LABELS if self.labels.get(key, "").isdigit()), None)
 
     @property
     def single_mig(self) -> bool:
@@ -340,54 +251,18 @@ class GpuNode:
         )
 
 
-def has_gpus(node: Obj, known: ResourceNames = USUAL_NAMES) -> bool:
-    """Whether the node offers NVIDIA GPUs to pods, or looks as if it should."""
-    labels = labels_of(node)
-    offered = dig(node, "status", "capacity", default={})
-    capacity = {key: whole(amount) for key, amount in offered.items() if _is_tested(key, known)}
-    if any(capacity.values()):
-        return True
-    left_out = [key for key, amount in offered.items() if names.among(key, known.ignore) and whole(amount)]
-    if labels.get(f"{GPU}.deploy.operands") == "false" or serves_vms(node):
-        return False
-    if any(not names.is_foreign(key) and not names.is_no_gpu(key) for key in left_out):
-        return False
-    return bool(
-        capacity
-        or any(names.is_nvidia_model(key) and whole(amount) for key, amount in offered.items())
-        or any(key in labels for key in _PRODUCT_LABELS[:2])
-        or labels.get(_PRODUCT_LABELS[2], "").startswith("nvidia")
-        or any(labels.get(key) == value for key, value in _PRESENCE_LABELS.items())
-        or any(map(_PCI_LABEL.fullmatch, labels))
-        or hami.ANNOTATION in annotations_of(node)
-    )
-
-
-def serves_vms(node: Obj) -> bool:
-    """The operator sends its sandbox plugin to such a node, also where only its default workload says so."""
-    labels = labels_of(node)
-    by_default = labels.get(f"{GPU}.deploy.sandbox-device-plugin") == "true"
-    return by_default or labels.get(f"{GPU}.workload.config", "").startswith("vm-")
-
-
-def _is_tested(resource: str, known: ResourceNames) -> bool:
-    return (is_gpu(resource) or names.among(resource, known.gpus)) and not names.among(resource, known.ignore)
-
-
 def parse_node(node: Obj, known: ResourceNames = USUAL_NAMES) -> GpuNode:
     ready = condition(node, "Ready")
     taints = tuple(dig(node, "spec", "taints", default=[]))
     allocatable = dig(node, "status", "allocatable", default={})
     labels, register = labels_of(node), annotations_of(node).get(hami.ANNOTATION)
-    extended = [
-        Resource(key, whole(amount), whole(allocatable.get(key, 0)), _labelled_sharing(labels, register, key))
-        for key, amount in sorted(dig(node, "status", "capacity", default={}).items())
-        if "/" in key
-    ]
+    capacity = {key: whole(n) for key, n in sorted(dig(node, "status", "capacity", default={}).items()) if "/" in key}
+    sharing = signs.sharing_of(labels, register, capacity)
+    extended = [Resource(key, n, whole(allocatable.get(key, 0)), sharing[key]) for key, n in capacity.items()]
     # AMD's labeller goes to every node with a card, whether or not a plugin offers it.
     if "amd.com/gpu.device-id" in labels and not any(each.name.startswith("amd.com/") for each in extended):
         extended.append(Resource("amd.com/gpu", 1, 0, Sharing()))
-    rest = [each for each in extended if each.capacity and not _is_tested(each.name, known)]
+    rest = [each for each in extended if each.capacity and not signs.is_tested(each.name, known)]
     rest = [
         each for each in rest if not names.is_no_gpu(each.name) and (each.allocatable or names.is_foreign(each.name))
     ]
@@ -401,7 +276,7 @@ def parse_node(node: Obj, known: ResourceNames = USUAL_NAMES) -> GpuNode:
         cordoned=dig(node, "spec", "unschedulable", default=False),
         leaving="deletionTimestamp" in node["metadata"] or any(each["key"] in _LEAVING_TAINTS for each in taints),
         taints=taints,
-        resources=tuple(each for each in extended if _is_tested(each.name, known)),
+        resources=tuple(each for each in extended if signs.is_tested(each.name, known)),
         system=dig(node, "status", "nodeInfo", default={}),
         hami_register=register,
         disk_pressure=condition(node, "DiskPressure").get("status") == "True",
@@ -411,20 +286,6 @@ def parse_node(node: Obj, known: ResourceNames = USUAL_NAMES) -> GpuNode:
 
 def without_hami(node: GpuNode) -> GpuNode:
     """HAMi leaves its annotation behind when it is uninstalled."""
-    resources = (replace(each, sharing=_labelled_sharing(node.labels, None, each.name)) for each in node.resources)
-    return replace(node, hami_register=None, resources=tuple(resources))
-
-
-def _labelled_sharing(labels: Mapping[str, str], hami_register: str | None, resource: str) -> Sharing:
-    base = resource.removesuffix(".shared")
-    try:
-        if "/mig-" not in base and (cards := hami.parse(hami_register or "")):
-            return Sharing("hami", max(1, min(card.split_count for card in cards)))
-    except Unreadable:
-        return Sharing("hami")
-    if (clients := labels.get(f"{GKE}max-shared-clients-per-gpu", "")).isdigit() and int(clients) > 1:
-        return Sharing("mps" if labels.get(f"{GKE}gpu-sharing-strategy") == "mps" else "time-slicing", int(clients))
-    if (replicas := labels.get(f"{base}.replicas", "")).isdigit() and int(replicas) > 1:
-        mps = labels.get(f"{base}.sharing-strategy") == "mps"
-        return Sharing("mps" if mps else "time-slicing", int(replicas))
-    return Sharing("time-slicing") if resource != base else Sharing()
+    sharing = signs.sharing_of(node.labels, None, {each.name: each.capacity for each in node.resources})
+    resources = tuple(replace(each, sharing=sharing[each.name]) for each in node.resources)
+    return replace(node, hami_register=None, resources=resources)

@@ -56,6 +56,6 @@ def occupancy(
         if labels_of(pod).get(labels.RUN) != run_id:
             result.add(pod)
     if node.devices and dra_version:
-        holding = (claims or Claims(api, dra_version)).holding(node.devices)
+        holding = (claims or Claims(api, dra_version)).holding(part for each in node.devices for part in each.family)
         result.tenants += dra.tenants(holding, node.devices, run_id).get(node.name, [])
     return result

@@ -27,17 +27,17 @@ class Device:
     pool_complete: bool
     shares: Mapping[str, str] = field(default_factory=dict)
     """The whole of each capacity, where several claims may hold the device at once."""
-    siblings: tuple[str, ...] | None = None
-    """Where it stands for a card that is partitioned on demand, the ids of the card's other devices."""
+    siblings: tuple["Device", ...] | None = None
+    """Where it stands for a card that is partitioned on demand, the card's other devices."""
 
     @property
     def card(self) -> str:
         return str(self.attributes.get("parentUUID") or self.attributes.get("uuid") or self.name)
 
     @property
-    def ids(self) -> tuple[str, ...]:
+    def family(self) -> tuple["Device", ...]:
         """A claim on any of these keeps it from a probe."""
-        return self.id, *(self.siblings or ())
+        return self, *(self.siblings or ())
 
     @property
     def id(self) -> str:
@@ -92,7 +92,7 @@ def claimable(devices: Iterable[Device]) -> list[Device]:
             found.append(each)
     for own in by_card.values():
         chosen = max(own, key=lambda each: (each.device_class == NVIDIA, parse_quantity(each.memory or 0)))
-        found.append(replace(chosen, siblings=tuple(each.id for each in own if each is not chosen)))
+        found.append(replace(chosen, siblings=tuple(each for each in own if each is not chosen)))
     return found
 
 

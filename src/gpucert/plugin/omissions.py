@@ -5,6 +5,7 @@ from collections import defaultdict
 from gpucert.results import CheckResult, NodeResult
 from gpucert.text import count, some
 
+_ONE_GPU_A_POD = {"runtime.injection", "scheduling.contention"}
 _ONE_GPU = (
     "No selected check shows that a pod which asks for one GPU sees only that one: the probe holds all of a node's. "
     "`-m runtime` does."
@@ -22,6 +23,6 @@ def notes(nodes: list[NodeResult], checks: list[CheckResult]) -> list[str]:
         for vendor, own in places.items()
     ]
     ids = {each.id for each in checks}
-    if "driver.visible" in ids and "runtime.injection" not in ids and any(len(each.gpus) > 1 for each in nodes):
+    if "driver.visible" in ids and not ids & _ONE_GPU_A_POD and any(len(each.gpus) > 1 for each in nodes):
         found.append(_ONE_GPU)
     return found

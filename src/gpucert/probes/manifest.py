@@ -50,6 +50,7 @@ def pod(plan: Plan, node: GpuNode, what: str, template: Obj, resource: Resource,
         )
     runtime_class = {"auto": node.runtime_class, "none": None}.get(config.runtime_class, config.runtime_class)
     runtime_class = None if resource.name == INTEL else runtime_class
+    for_hami = resource.sharing.strategy == "hami" or (node.runs("hami") and not node.hami_register)
     limits = config.timeouts
     pin = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node.name]}]}
     parts = [
@@ -69,7 +70,7 @@ def pod(plan: Plan, node: GpuNode, what: str, template: Obj, resource: Resource,
                 "volumes": [{"name": "scripts", "configMap": {"name": space.name("scripts")}}],
             }
         },
-        {} if node.hami_register or node.runs("hami") or (node.plugin and node.plugin.hami) else _NOT_FOR_HAMI,
+        {} if for_hami else _NOT_FOR_HAMI,
         config.patches.pod,
         {
             "metadata": space.metadata(what),

@@ -40,7 +40,7 @@ def failing_cuda_validators(scenario: Scenario) -> Iterator[tuple[str, Obj]]:
     """One that succeeded is of no interest to anybody."""
     part = stacks.CUDA_VALIDATOR
     for each in scenario.nodes:
-        if each.stack == "operator" and each.kernel_module == "no-fabric-manager":
+        if each.stack == "operator" and (each.kernel_module == "no-fabric-manager" or part.job in each.stuck):
             metadata = {"generateName": f"{part.name}-", "labels": {"app": part.name}}
             spec = stacks.pod_spec(part) | {"nodeName": each.name}
             yield f"/api/v1/namespaces/{part.namespace}/pods", {"metadata": metadata, "spec": spec}

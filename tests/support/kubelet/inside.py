@@ -42,6 +42,17 @@ def run(command, *more):
     subprocess.run([*command.split(), *more], check=True, stdout=subprocess.DEVNULL)
 
 
+def two_sockets(folder):
+    """What the kubelet reads of NUMA nodes. The first has every processor."""
+    for number, distances in enumerate(("10 20", "20 10")):
+        (node := folder / f"node{number}").mkdir(parents=True)
+        (node / "distance").write_text(distances)
+        (node / "meminfo").write_text(f"Node {number} MemTotal: 4194304 kB\n")
+    for cpu in Path("/sys/devices/system/cpu").glob("cpu[0-9]*"):
+        (folder / "node0" / cpu.name).symlink_to(cpu)
+    return folder
+
+
 def seal(home):
     assert os.getpid() == 1, "this must never run outside its namespaces"
     run("mount --make-rprivate /")
@@ -50,6 +61,7 @@ def seal(home):
         if not any(Path(each).resolve().is_relative_to(path) for each in (sys.prefix, sys.base_prefix, __file__)):
             (scratch := home / path.strip("/")).mkdir(parents=True)
             run("mount --bind", scratch, path)
+    run("mount --bind", two_sockets(home / "numa"), "/sys/devices/system/node")
     run("mount --make-rshared /")
     socket.sethostname(NODE)
     for command in ("link set lo up", "link add node type veth peer name other", f"addr add {ADDRESS}/24 dev node"):
@@ -93,6 +105,7 @@ def main(home, binaries):
         "authorization": {"mode": "AlwaysAllow"},
         "cgroupsPerQOS": False,
         "enforceNodeAllocatable": [],
+        "topologyManagerPolicy": "single-numa-node",  # it binds only devices that name their socket
         "failSwapOn": False,
         "makeIPTablesUtilChains": False,
         "localStorageCapacityIsolation": False,

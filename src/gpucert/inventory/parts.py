@@ -1,0 +1,88 @@
+"""What a GPU node is described with."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Sharing:
+    strategy: str = "none"
+    """`none`, `time-slicing`, `mps` or `hami`."""
+    replicas: int = 1
+    one_slot_only: bool = field(default=False, compare=False)
+    """The plugin's config has `failRequestsGreaterThanOne`."""
+
+
+@dataclass(frozen=True)
+class Resource:
+    """An extended resource or a DRA device class. A *slot* is a unit of it: a card, a MIG device or a share of one."""
+
+    name: str
+    capacity: int
+    allocatable: int
+    sharing: Sharing
+
+    @property
+    def shared(self) -> bool:
+        return self.sharing.strategy != "none"
+
+    @property
+    def devices(self) -> int:
+        return math.ceil(self.capacity / self.sharing.replicas)
+
+    @property
+    def is_mig(self) -> bool:
+        return "/mig-" in self.name or self.name.startswith("mig.")
+
+    @property
+    def claimed(self) -> bool:
+        """A device class, which pods ask for through a ResourceClaim."""
+        return "/" not in self.name
+
+
+@dataclass(frozen=True)
+class Tenant:
+    """Somebody else's pod that holds GPUs."""
+
+    name: str
+    slots: Mapping[str, int]
+    devices: frozenset[str] = frozenset()
+    """The ids of what it holds through claims. Several tenants may hold one device."""
+
+
+@dataclass(frozen=True)
+class PluginPod:
+    runtime_class: str | None
+    config_maps: tuple[str, ...]
+    """The API paths of the ConfigMaps that it mounts."""
+    config_keys: tuple[str, ...]
+    """The keys that it would read where the node names none, in order."""
+    follows_label: bool
+    """It has the config manager, which switches configs when the node's label changes."""
+    takes_lone_config: bool = True
+    namespace: str = ""
+    name: str = ""
+    container: str = ""
+    ready: bool = True
+    hami: bool = False
+    restricted: bool = False
+    """It is told to offer only some of the cards."""
+    config_elsewhere: bool = False
+    """It reads a config that no ConfigMap holds."""
+    said: str = ""
+    """What its log says of trouble, where the node has GPUs that are not allocatable."""
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What the probes so far have learnt about the pods that a node takes."""
+
+    widest: int | None = None
+    """The most GPUs that one pod may ask for."""
+    older_image: bool = False
+
+    def pods_for(self, slots: int) -> list[int]:
+        """The slots of each of the fewest pods that hold this many."""
+        width = self.widest or max(1, slots)
+        return [min(width, slots - first) for first in range(0, slots, width)]

@@ -1,0 +1,92 @@
+"""The labels and annotations by which a Node shows that it has NVIDIA GPUs, how many, and how they are shared."""
+
+import re
+from collections.abc import Mapping
+
+from gpucert.config.platform import ResourceNames
+from gpucert.inventory import names
+from gpucert.inventory.names import GPU, is_gpu
+from gpucert.inventory.parts import Sharing
+from gpucert.kube.objects import Obj, annotations_of, dig, labels_of, whole
+from gpucert.parsers import Unreadable, hami
+
+USUAL_NAMES = ResourceNames()
+GKE = "cloud.google.com/gke-"
+PRODUCT_LABELS = (
+    f"{GPU}.product",
+    f"{GKE}accelerator",
+    "k8s.amazonaws.com/accelerator",
+)
+_PRESENCE_LABELS = {
+    f"{GPU}.present": "true",
+    "kubernetes.azure.com/accelerator": "nvidia",
+    "eks.amazonaws.com/instance-gpu-manufacturer": "nvidia",
+    "karpenter.k8s.aws/instance-gpu-manufacturer": "nvidia",
+}
+_PCI_LABEL = re.compile(r"feature\.node\.kubernetes\.io/pci-(03\w\w_)?10de(_\w+)?\.present")
+"""NFD's, whichever fields it is set to put into the name."""
+ORDERED_LABELS = (
+    "eks.amazonaws.com/instance-gpu-count",
+    "karpenter.k8s.aws/instance-gpu-count",
+    "karpenter.azure.com/sku-gpu-count",
+)
+"""From the instance type. GFD's count comes from the driver, and so misses a card that the driver misses."""
+COUNT_LABELS = (f"{GPU}.count", *ORDERED_LABELS)
+
+
+def has_gpus(node: Obj, known: ResourceNames = USUAL_NAMES) -> bool:
+    """Whether the node offers NVIDIA GPUs to pods, or looks as if it should."""
+    labels = labels_of(node)
+    offered = dig(node, "status", "capacity", default={})
+    capacity = {key: whole(amount) for key, amount in offered.items() if is_tested(key, known)}
+    if any(capacity.values()):
+        return True
+    left_out = [key for key, amount in offered.items() if names.among(key, known.ignore) and whole(amount)]
+    if labels.get(f"{GPU}.deploy.operands") == "false" or serves_vms(node):
+        return False
+    if any(not names.is_foreign(key) and not names.is_no_gpu(key) for key in left_out):
+        return False
+    return bool(
+        capacity
+        or any(names.is_nvidia_model(key) and whole(amount) for key, amount in offered.items())
+        or any(key in labels for key in PRODUCT_LABELS[:2])
+        or labels.get(PRODUCT_LABELS[2], "").startswith("nvidia")
+        or any(labels.get(key) == value for key, value in _PRESENCE_LABELS.items())
+        or any(map(_PCI_LABEL.fullmatch, labels))
+        or hami.ANNOTATION in annotations_of(node)
+    )
+
+
+def serves_vms(node: Obj) -> bool:
+    """The operator sends its sandbox plugin to such a node, also where only its default workload says so."""
+    labels = labels_of(node)
+    by_default = labels.get(f"{GPU}.deploy.sandbox-device-plugin") == "true"
+    return by_default or labels.get(f"{GPU}.workload.config", "").startswith("vm-")
+
+
+def is_tested(resource: str, known: ResourceNames) -> bool:
+    return (is_gpu(resource) or names.among(resource, known.gpus)) and not names.among(resource, known.ignore)
+
+
+def sharing_of(labels: Mapping[str, str], hami_register: str | None, capacity: Mapping[str, int]) -> dict[str, Sharing]:
+    """By resource. HAMi's is the one with as many slots as it has registered, or else any that is not MIG's."""
+    found = {name: _labelled_sharing(labels, name) for name in capacity}
+    try:
+        splits = [card.split_count for card in hami.parse(hami_register or "")]
+    except Unreadable:
+        splits = [1]
+    if not splits:
+        return found
+    whole_cards = [name for name in capacity if "/mig-" not in name and "gpu" in name]
+    own = [name for name in whole_cards if capacity[name] == sum(splits)] or whole_cards
+    return found | dict.fromkeys(own, Sharing("hami", max(1, min(splits))))
+
+
+def _labelled_sharing(labels: Mapping[str, str], resource: str) -> Sharing:
+    base = resource.removesuffix(".shared")
+    if (clients := labels.get(f"{GKE}max-shared-clients-per-gpu", "")).isdigit() and int(clients) > 1:
+        return Sharing("mps" if labels.get(f"{GKE}gpu-sharing-strategy") == "mps" else "time-slicing", int(clients))
+    if (replicas := labels.get(f"{base}.replicas", "")).isdigit() and int(replicas) > 1:
+        mps = labels.get(f"{base}.sharing-strategy") == "mps"
+        return Sharing("mps" if mps else "time-slicing", int(replicas))
+    return Sharing("time-slicing") if resource != base else Sharing()
