@@ -21,6 +21,11 @@ within() {
     wait "$!"
 }
 
+# file_of DEVICE: print a name for its files. Before driver 470, a MIG device's UUID has slashes.
+file_of() {
+    printf '%s' "$1" | tr / -
+}
+
 # kind_of DEVICE: print a word that is the same for devices of one model and MIG profile.
 kind_of() {
     printf '%s\n' "$listing" | while read -r sort profile rest; do

@@ -6,7 +6,7 @@ for device in $chosen; do
     export CUDA_VISIBLE_DEVICES="$(visible "$device")"
     for precision in fp32 fp16; do
         build "$precision" || break
-        output=$folder/$device.output times=$folder/$device.times
+        output=$folder/$(file_of "$device").output times=$folder/$(file_of "$device").times
         record "run $precision $device" within "$STEP_SECONDS" "$TRTEXEC" --loadEngine="$engine" $shapes \
             --loadInputs="data_0:$folder/input.bin" --exportOutput="$output" --exportTimes="$times" \
             --useCudaGraph --useSpinWait --noDataTransfers --warmUp=1000 --duration="$SAMPLES" \

@@ -6,13 +6,16 @@ from types import SimpleNamespace
 import pytest
 
 from gpucert.diagnosis import findings, messages, rules, stack
+from gpucert.fixtures import preemption
 from gpucert.fixtures.slicing import Crowd
 from gpucert.inventory.device_plugin import plugin_pod, with_configured_sharing
 from gpucert.inventory.node import Tenant, parse_node
 from gpucert.inventory.occupancy import Occupancy
 from gpucert.inventory.operands import Operand
+from gpucert.outcomes import Untested
 from gpucert.parsers import plugin_log
 from gpucert.probes import manifest
+from gpucert.probes.pod import Pod
 from gpucert.suites.sharing import test_sharing as sharing
 
 GPU = "nvidia.com/gpu"
@@ -143,7 +146,7 @@ def test_unknown_failure_is_quoted_by_its_decisive_line():
 @pytest.mark.parametrize(
     "line",
     [
-        "I0821 10:00:00.1       1 health.go:169] XidCriticalError: Xid=48 on Device={}::3; marking device as unhealthy.",
+        "I0821 10:00:00.1     1 health.go:169] XidCriticalError: Xid=48 on Device={}::3; marking device as unhealthy.",
         "2022/08/21 10:00:00 XidCriticalError: Xid=48 on Device={}, the device will go unhealthy.",
         "XidCriticalError: Xid=48 on Device=nvidia0, uuid={}, the device will go unhealthy.",
     ],
@@ -153,3 +156,15 @@ def test_plugin_names_the_gpu_and_the_xid(line):
     uuid = "GPU-19ec7951-8ef1-7ae2-6b27-6e38506c7282"
     (found,) = plugin_log.withdrawals(f"Skipping event {{EventData:13}}\n{line.format(uuid)}\n")
     assert (found.uuid, found.xid) == (uuid, 48)
+
+
+@pytest.mark.parametrize(
+    ("event", "words"),
+    [
+        ("Preempted by a pod on node n", "1.29"),
+        ("Preempted by pod 19ec7951-8ef1-7ae2-6b27-6e38506c7282 on node n", "tenant"),
+    ],
+)
+def test_only_a_uid_tells_that_a_tenant_preempted_the_victim(event, words):
+    with pytest.raises(Untested, match=words):
+        preemption.require_preempted_by(Pod({}, {"e": {"reason": "Preempted", "message": event}}), "ours")

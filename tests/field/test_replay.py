@@ -41,6 +41,8 @@ WARNINGS = {
     "h100-fabric-in-progress": "In Progress",
     "a100-mig-mixed-capacity-gap": "repartition",
 }
+NO_WORKLOADS = {"a10g-v11", "a100-mig-7g-stale-zeros", "a100-mig-mixed-capacity-gap"}
+"""Their drivers are older than every default image of the workloads."""
 LIGHT = "inventory or driver or cuda or operator or metrics or sharing"
 
 
@@ -59,7 +61,8 @@ def runs_over(cluster, *words):
     """By node. Captures with the same verdict share a run, unless they share a UUID."""
     groups = []
     for machine in cluster.sandbox.scenario.nodes:
-        kind, uuids = (machine.name in BROKEN, machine.name in UNTESTED), {d.card_uuid for d in machine.devices()}
+        kind = (machine.name in BROKEN, machine.name in UNTESTED, not words and machine.name in NO_WORKLOADS)
+        uuids = {each.card_uuid for each in machine.devices()}
         group = next((each for each in groups if each[0] == kind and not each[1] & uuids), None)
         if group is None:
             groups.append(group := (kind, set(), []))
@@ -90,6 +93,9 @@ def test_capture_gets_the_right_verdict(runs, name):
     elif name in UNTESTED:
         assert (run.code, run.causes()) == (5, []), run
         assert any(UNTESTED[name] in each["message"] for each in checks if each["outcome"] == "untested")
+    elif name in NO_WORKLOADS and not run.result["selected"]["markers"]:
+        assert (run.code, run.causes()) == (5, []), run
+        assert "set images.rapids" in run.check("rapids.on_gpu", name)["message"]
     else:
         assert run.code == 0, run
         assert "cuda.vectoradd" in run.having("passed", name)

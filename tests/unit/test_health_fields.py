@@ -19,6 +19,7 @@ minor_number module_power_readings multigpu_board pdi performance_state persiste
 power_readings power_smoothing processes product_architecture product_brand product_name serial sparse_operation_mode
 supported_clocks supported_gpu_target_temp utilization uuid vbios_version voltage"""
 """A new driver's new section must be put here, or among the health sections."""
+BARE = "<nvidia_smi_log><driver_version>1.0</driver_version><gpu><uuid>GPU-1</uuid></gpu></nvidia_smi_log>"
 BAD_VALUES = ("Yes", "Active", "Enabled", "Unhealthy", "True", "99", "1x", "Reset")
 NAMES = sorted(str(each.relative_to(CAPTURES)) for each in CAPTURES.glob("nvidia-smi-*/*.xml")) or ["absent"]
 
@@ -54,18 +55,18 @@ def is_judged(root, field):
 @pytest.fixture(scope="module")
 def fields():
     """By path, whether some value of it changes the judgement of some capture."""
-    found = {}
+    found, tried = {}, set()
     for name in NAMES:
-        root = ElementTree.fromstring(captures.text(name))
-        gpu = root.find("gpu")
-        for section in list(gpu):
+        for section in ElementTree.fromstring(captures.text(name)).find("gpu"):
             if section.tag not in smi_fields.HEALTH_SECTIONS:
                 assert section.tag in OTHER_SECTIONS.split()
-                if section.tag != "uuid":
-                    gpu.remove(section)
-        for section in (each for each in gpu if each.tag != "uuid"):
+                continue
+            root, whole = ElementTree.fromstring(BARE), ElementTree.tostring(section)
+            root.find("gpu").append(section)
             for path, field in leaves(section, section.tag):
-                found[path] = found.get(path) or is_judged(root, field)
+                if not found.get(path) and (path, whole) not in tried:
+                    tried.add((path, whole))
+                    found[path] = is_judged(root, field)
     # A section that a card lacks is one word, in the place of its fields.
     return {path: judged for path, judged in found.items() if not any(each.startswith(f"{path}/") for each in found)}
 

@@ -94,7 +94,7 @@ class Device:
 
     @property
     def bus(self) -> str:
-        return f"00000000:{7 + 8 * self.index:02X}:00.0"
+        return self.state.bus or f"00000000:{7 + 8 * self.index:02X}:00.0"
 
     @property
     def mig_memory_mib(self) -> int:

@@ -72,13 +72,14 @@ def _element(name: str, xml: str) -> str:
 
 def _status(path: Path) -> Fields:
     text = _text(path)
-    gpus, states = re.findall(r"(<gpu id=.*?)</gpu>", text, re.DOTALL), []
+    gpus, states = re.findall(r'(<gpu id=".*?)</gpu>', text, re.DOTALL), []
     for gpu in gpus:
         instances = re.findall("<mig_device>.*?</mig_device>", gpu, re.DOTALL)
         states.append(
             {
                 "uuid": _element("uuid", gpu),
                 "model": _element("product_name", gpu),
+                "bus": gpu.split('"')[1],
                 "xml": re.sub("<mig_devices>.*?</mig_devices>", "", gpu, flags=re.DOTALL),
                 "mig_mode": _element("current_mig", gpu) == "Enabled",
                 "mig": list(map(_profile, instances)),

@@ -36,6 +36,7 @@ class Stuck(Strict):
 class ReplayGpuState(Strict):
     model: str | None = None
     """Where it differs from that of the machine's other cards."""
+    bus: str | None = None
     mig_uuids: list[str] = []
     xml: str = ""
     """Its `<gpu>` element, less the MIG devices and the end tag."""
