@@ -1,4 +1,5 @@
 # Example Prometheus rules for metrics.prom. With the Prometheus Operator, they go under `spec` of a PrometheusRule.
+# If your nightly run has -m or --nodes, leave out `selection=""`, which stands for a whole run.
 groups:
   - name: gpucert
     rules:
@@ -18,7 +19,7 @@ groups:
         annotations:
           summary: "{{ $value }} busy GPUs have not passed within expect.max_age."
       - alert: GpucertNoRecentPass
-        expr: time() - gpucert_last_success_timestamp_seconds{profile="nightly"} > 3 * 86400
+        expr: time() - gpucert_last_success_timestamp_seconds{profile="nightly", selection=""} > 3 * 86400
         labels: {severity: warning}
         annotations:
           summary: No nightly GPU certification has passed for three days.
@@ -26,7 +27,7 @@ groups:
       - alert: GpucertNotRunning
         expr: |
           absent(
-            time() - gpucert_last_run_timestamp_seconds{profile="nightly"} < 30 * 3600
+            time() - gpucert_last_run_timestamp_seconds{profile="nightly", selection=""} < 30 * 3600
             and gpucert_simulated == 0
           )
         for: 15m

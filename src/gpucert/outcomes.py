@@ -85,6 +85,10 @@ class Unavailable(Untested):
     """The GPUs are in other hands: a tenant's, another run's or an administrator's. `min_coverage` may excuse it."""
 
 
+class Withdrawn(Unavailable):
+    """They are not busy, but out of service or gone. An earlier pass says nothing about such GPUs."""
+
+
 class Unsuited(Untested):
     """The image was built for a newer driver, or for another GPU or processor."""
 

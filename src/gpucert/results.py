@@ -1,5 +1,6 @@
 """What a run found: the contents of `result.json`."""
 
+import shlex
 from datetime import date
 from typing import Annotated, Literal
 
@@ -25,6 +26,7 @@ def cluster_name(server: str, simulated: bool) -> str:
 class GpuOutcome(BaseModel):
     outcome: Outcome
     message: str = ""
+    waived: bool = False
 
 
 class Suspicion(BaseModel):
@@ -55,7 +57,12 @@ class CheckResult(BaseModel):
     """What the check leaves open even when it passes."""
     unavailable: bool = False
     """Untested because the GPUs were in other hands."""
+    withdrawn: bool = False
+    """And not because they were busy: the node or the probe was taken away."""
     waived: bool = False
+    """All that went wrong on its node, or on the nodes that it blames, is waived."""
+    waived_on: list[str] = []
+    """The nodes on which a waiver covers it whole, whatever its outcome."""
     recent: bool = False
     """Untested, but its GPUs passed it within `expect.max_age`."""
     blamed: list[str] = []
@@ -193,10 +200,13 @@ class Comparison(BaseModel):
 class WaiverUse(BaseModel):
     check: str
     nodes: list[str]
+    gpus: list[str] = []
     reason: str
     expires: date
     expired: bool
     checks_waived: int
+    due: bool = True
+    """A check of this run is among those that it names."""
 
 
 class BusyGpu(BaseModel):
@@ -218,6 +228,14 @@ class Selected(BaseModel):
     nodes: list[str] = []
     node_labels: str = ""
     rerun_of: str = ""
+    items: list[str] = []
+    """What plain pytest was given to narrow the run: paths, ids and options."""
+
+    def __str__(self) -> str:
+        """Empty for a whole run."""
+        flags = {"-m": self.markers, "-k": self.keywords, "--nodes": self.node_labels, "--rerun-failed": self.rerun_of}
+        words = [f"{flag} {shlex.quote(value)}" for flag, value in flags.items() if value]
+        return " ".join([*words, *(f"--node {each}" for each in self.nodes), *self.items])
 
 
 class RunResult(BaseModel):
@@ -227,6 +245,8 @@ class RunResult(BaseModel):
     started: AwareDatetime
     seconds: float
     server: str
+    cluster_name: str | None = None
+    """What tells it from other clusters, whose servers may have the same address from within."""
     kubernetes_version: str
     profile: str
     selected: Selected = Selected()
@@ -241,6 +261,8 @@ class RunResult(BaseModel):
     leftovers: list[str] = []
     """Objects of this run that were still there at its end."""
     nodes: list[NodeResult]
+    nodes_left_out: list[str] = []
+    """The GPU nodes that `--node` or `--nodes` did not select."""
     checks: list[CheckResult]
     measurements: list[Measurement] = []
     comparisons: list[Comparison] = []

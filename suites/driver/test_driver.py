@@ -31,7 +31,7 @@ def test_pod_sees_the_gpus_it_asked_for(survey: Survey) -> None:
     assert len(set(uuids)) == len(uuids), f"the pod was given one GPU twice: {some(uuids)}"
 
 
-@suite.check("version", WRONG_VERSION)
+@suite.check("version", WRONG_VERSION, profiles=PROFILES)
 def test_driver_version_is_as_expected(gpu: GpuStatus, plan: Plan) -> None:
     """The driver must report its version, and that must satisfy `expect.driver` if it is set."""
     rule = plan.config.expect.driver or ">0"

@@ -118,7 +118,7 @@ def test_labels_agree_with_the_gpus(node: GpuNode, survey: Survey) -> None:
     assert not wrong, "; ".join(wrong)
 
 
-@suite.check("expect", UNEXPECTED, subject="cluster")
+@suite.check("expect", UNEXPECTED, subject="cluster", profiles=PROFILES)
 def test_cluster_is_as_expected(plan: Plan, fleet: Fleet) -> None:
     """The cluster must have the nodes, GPUs and features that `expect` names."""
     expect, wrong = plan.config.expect, []
@@ -130,10 +130,8 @@ def test_cluster_is_as_expected(plan: Plan, fleet: Fleet) -> None:
         raise Untested(plan.cluster.pods_denied)
     nodes = plan.cluster.nodes.values()  # other vendors' GPUs do not count
     gpus = sum(each.gpus_found for each in fleet.nodes) - sum(each.foreign_gpus for each in nodes)
-    for what, wanted, found in (
-        ("GPU nodes", expect.gpu_nodes, sum(bool(n.gpus) for n in nodes)),
-        ("GPUs", expect.gpus, gpus),
-    ):
+    with_gpus = sum(bool(each.gpus) for each in nodes)
+    for what, wanted, found in (("GPU nodes", expect.gpu_nodes, with_gpus), ("GPUs", expect.gpus, gpus)):
         if wanted and not wanted.least <= found <= wanted.most:
             wrong.append(f"expected {wanted} {what} and found {found}")
     wrong += [f"expected the feature {each}" for each in expect.features if each not in plan.cluster.features]
@@ -141,20 +139,31 @@ def test_cluster_is_as_expected(plan: Plan, fleet: Fleet) -> None:
         mute = [node for node in nodes if node.nvidia and node.ready and not node.advertised]
         if mute and all(stack.starting(each) or stack.unknown_offer(each) for each in mute):
             raise Untested(f"{'; '.join(wrong)}, but the GPUs of {some(each.name for each in mute)} cannot be counted")
-        if mute:  # its GPUs cannot be counted, and its features cannot be seen
-            raise ClusterFault("; ".join(wrong), stack.why_nothing_is_offered(mute[0]).finding, (mute[0].name,))
-        if any(each.sees_no_gpu_node for each in plan.cluster.policies):
+        if any(each.sees_no_gpu_node for each in plan.cluster.policies) and not mute:
             raise ClusterFault("; ".join([*wrong, "the operator sees no GPU node"]), findings.LOST_LABELS)
-        short = _short_of_peers(plan, fleet) if expect.gpus and gpus < expect.gpus.least else ()
-        raise ClusterFault("; ".join(wrong), nodes=short)
+        # Nodes are blamed only for what they account for, since a waiver of theirs would cover the rest too.
+        lacking = _short_of_peers(plan, fleet)
+        counts_fit = (not expect.gpu_nodes or expect.gpu_nodes.least <= with_gpus <= expect.gpu_nodes.most) and (
+            not expect.gpus or gpus <= expect.gpus.most
+        )
+        short = expect.gpus.least - gpus if expect.gpus else 0
+        if mute and counts_fit and (short <= sum(lacking.values()) or not all(each.labelled_count for each in mute)):
+            # Their GPUs cannot be counted, and their features cannot be seen.
+            blamed = {each.name for each in mute} | (lacking.keys() if short > 0 else set())
+            raise ClusterFault("; ".join(wrong), stack.why_nothing_is_offered(mute[0]).finding, tuple(sorted(blamed)))
+        if counts_fit and len(wrong) == 1 and 0 < short <= sum(lacking.values()):
+            raise ClusterFault(wrong[0], nodes=tuple(lacking))
+        fewer = [f"{some(lacking)} has fewer GPUs than its like"] if lacking and short > 0 else []
+        raise ClusterFault("; ".join([*wrong, *fewer]))
 
 
-def _short_of_peers(plan: Plan, fleet: Fleet) -> tuple[str, ...]:
+def _short_of_peers(plan: Plan, fleet: Fleet) -> dict[str, int]:
+    """By how many GPUs each node is short of the most that a node with its model has."""
+    products = {each.name: plan.cluster.nodes[each.name].product for each in fleet.nodes}
     most: Counter[str | None] = Counter()
     for each in fleet.nodes:
-        product = plan.cluster.nodes[each.name].product
-        most[product] = max(most[product], each.gpus_found)
-    return tuple(each.name for each in fleet.nodes if each.gpus_found < most[plan.cluster.nodes[each.name].product])
+        most[products[each.name]] = max(most[products[each.name]], each.gpus_found)
+    return {each.name: short for each in fleet.nodes if (short := most[products[each.name]] - each.gpus_found)}
 
 
 @suite.check("unique_uuids", CLONED, subject="cluster")

@@ -6,6 +6,7 @@ from gpucert.fixtures import health
 from gpucert.fixtures.exporter import FROZEN, Exported, Rise, Scrape, has_exporter
 from gpucert.inventory.node import GpuNode
 from gpucert.outcomes import Blocked, ClusterFault, Finding, NotApplicable
+from gpucert.run.plan import Plan
 from gpucert.text import some
 
 suite = Suite("metrics", order=70, applies=has_exporter)
@@ -38,6 +39,7 @@ PLAUSIBLE = {
     "PROF_GR_ENGINE_ACTIVE": (0, 1.01),
 }
 FATAL_XIDS = {46, 48, 54, 62, 64, 74, 79, 95, 110, 119, 120, 136, 140, 143, 151, 155, 156, 158}
+SAME_FAULT = {48: "driver.ecc", 95: "driver.ecc", 140: "driver.ecc", 64: "driver.row_remap"}
 APPLICATION_XIDS = {0, 13, 31, 43, 68}
 DOUBTFUL_XIDS = {45, 109}
 """The device plugin ignores both kinds. But 45 follows graver XIDs and hides them, and 109 may call for a reset."""
@@ -74,15 +76,17 @@ def test_values_are_plausible(exported: Exported) -> None:
 
 
 @suite.check("xid", FATAL_XID)
-def test_no_fatal_xid_or_remap_failure(node: GpuNode, exported: Exported) -> None:
+def test_no_fatal_xid_or_remap_failure(node: GpuNode, exported: Exported, plan: Plan) -> None:
     """No GPU may report a fatal XID or a failed row remap."""
-    if any(exported.values("ROW_REMAP_FAILURE")):
+    if any(exported.values("ROW_REMAP_FAILURE")) and not health.already_waived(plan, "driver.row_remap"):
         raise ClusterFault("a row remap failed", health.WORN_OUT)
     if exported.xids is None:
         note(
             "Some exporters have no XID series, as on a healthy card or where none is collected: no XID was seen there."
         )
     for xid in sorted((exported.xids or set()) - APPLICATION_XIDS, key=lambda xid: (xid not in FATAL_XIDS, xid)):
+        if health.already_waived(plan, SAME_FAULT.get(xid)):
+            continue
         if xid not in DOUBTFUL_XIDS and any(each.allocatable < each.capacity for each in node.advertised):
             raise ClusterFault(f"it has had XID {xid}", findings.UNHEALTHY)
         assert xid not in FATAL_XIDS, f"it has had XID {xid}"

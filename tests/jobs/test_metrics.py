@@ -9,6 +9,7 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from gpucert.report import prometheus
+from gpucert.results import Selected
 from support import ROOT
 from support.cluster import eventually
 from support.programs import call, program
@@ -75,7 +76,9 @@ def test_alerts(tmp_path, result, hours, firing):
     assert "SUCCESS" in call("promtool", "test", "rules", tmp_path / "test.yaml")
 
 
-def test_push_replaces_the_last_real_run_and_a_simulated_one_does_not():
+@pytest.fixture
+def gateway():
+    """Its address, and a function that reads it."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = "{}:{}".format(*free.getsockname())
 
@@ -86,14 +89,38 @@ def test_push_replaces_the_last_real_run_and_a_simulated_one_does_not():
             return None
 
     words = [program("prometheus-pushgateway"), f"--web.listen-address={address}", "--persistence.file="]
-    with subprocess.Popen(words, stderr=subprocess.DEVNULL) as gateway:
+    with subprocess.Popen(words, stderr=subprocess.DEVNULL) as process:
         try:
             eventually(scraped, 30)
-            for result in (ailing_run(), Fleet().run(1), ailing_run(2).model_copy(update={"simulated": True})):
-                prometheus.push(f"http://{address}", result, None)
-            text = scraped()
+            yield f"http://{address}", scraped
         finally:
-            gateway.kill()
+            process.kill()
+
+
+def test_push_keeps_clusters_apart_and_a_narrowed_run_speaks_only_for_itself(gateway):
+    address, scraped = gateway
+
+    def groups(*runs):
+        for result, cluster, nodes in runs:
+            update = {"cluster_name": cluster, "selected": Selected(nodes=nodes)}
+            prometheus.push(address, result.model_copy(update=update), None)
+        verdicts = (each.labels for each in samples(scraped()) if each.name == "gpucert_verdict" and each.value)
+        return {(each.get("cluster", ""), each.get("selection", "")): each["verdict"] for each in verdicts}
+
+    old = urllib.request.Request(f"{address}/metrics/job/gpucert/profile/nightly", b"gpucert_old 1\n", method="PUT")
+    urllib.request.urlopen(old).close()
+    found = groups((ailing_run(), "a", []), (Fleet().run(), "b", []), (Fleet().run(), "a", ["n2"]))
+    assert found == {("a", ""): "fail", ("b", ""): "pass", ("a", "--node n2"): "pass"}
+    assert "gpucert_node_fault{" in scraped()
+    assert "gpucert_old" not in scraped()
+    assert groups((Fleet().run(), "a", [])) == {("a", ""): "pass", ("b", ""): "pass"}
+
+
+def test_push_replaces_the_last_real_run_and_a_simulated_one_does_not(gateway):
+    address, scraped = gateway
+    for result in (ailing_run(), Fleet().run(1), ailing_run(2).model_copy(update={"simulated": True})):
+        prometheus.push(address, result, None)
+    text = scraped()
     assert value(text, "verdict", job="gpucert", verdict="pass") == 1
     assert [each.labels["job"] for each in samples(text) if each.name == "gpucert_node_fault"] == ["gpucert-simulated"]
 

@@ -63,13 +63,21 @@ class Waiver(Section):
     """The check's id. It may hold `*`."""
     nodes: list[Words] = Field(min_length=1)
     """Their names, which may hold `*`."""
+    gpus: list[Words] = []
+    """UUIDs. With these, it covers no other card, and no fault of the node as a whole."""
     reason: Words
     """Shown in every report."""
     expires: Annotated[date, BeforeValidator(day)]
     """The last day on which it counts, in UTC."""
 
-    def covers(self, check: str, node: str | None) -> bool:
-        return fnmatchcase(check, self.check) and any(fnmatchcase(node or "", each) for each in self.nodes)
+    def names_node(self, node: str | None) -> bool:
+        return any(fnmatchcase(node or "", each) for each in self.nodes)
+
+    def is_about(self, check: str, node: str | None) -> bool:
+        return fnmatchcase(check, self.check) and self.names_node(node)
+
+    def covers(self, check: str, node: str | None, gpu: str | None = None) -> bool:
+        return self.is_about(check, node) and (not self.gpus or gpu in self.gpus)
 
 
 class JobExpectations(Section):
@@ -92,6 +100,8 @@ class JobSettings(Section):
     """Delete all but this many runs from the report folder. Without it, none is deleted."""
     pushgateway: str | None = Field(default=None, pattern=r"^https?://[^\s@]+$")
     """Send `metrics.prom` there after each run."""
+    cluster_name: Words | None = None
+    """The label `cluster` of what is pushed. By default, the UID of the namespace `kube-system`."""
 
     def waivers_on(self, today: date) -> list[Waiver]:
         return [each for each in self.waivers if today <= each.expires]

@@ -3,7 +3,7 @@
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from gpucert import labels
@@ -17,7 +17,18 @@ from gpucert.inventory.operands import DaemonSet, parse_daemon_set
 from gpucert.inventory.signs import USUAL_NAMES, has_gpus, serves_vms
 from gpucert.inventory.stack import Policy
 from gpucert.kube.client import Api, ApiError
-from gpucert.kube.objects import DAEMON_SETS, NODES, PODS, RUNTIME_CLASSES, Kind, Obj, dig, labels_of, name_of
+from gpucert.kube.objects import (
+    DAEMON_SETS,
+    NAMESPACES,
+    NODES,
+    PODS,
+    RUNTIME_CLASSES,
+    Kind,
+    Obj,
+    dig,
+    labels_of,
+    name_of,
+)
 from gpucert.parsers import slices
 from gpucert.text import some
 
@@ -52,6 +63,10 @@ class Cluster:
     """The server's words for each resource that may not be listed."""
     notes: tuple[str, ...] = ()
     """What every report must say about it."""
+    unselected: tuple[str, ...] = ()
+    """The other GPU nodes."""
+    uid: str | None = None
+    """That of the namespace `kube-system`, by which clusters are told apart."""
 
     @property
     def pods_denied(self) -> str | None:
@@ -112,6 +127,8 @@ class _Discovery:
             simulated=self._simulated,
             image_sizes=self._image_sizes,
             denied=self._denied,
+            unselected=self._unselected(nodes, {each.node for each in own}) if self._selection else (),
+            uid=self._uid(),
             notes=(*_too_old(release), *(f"{why}, on {some(names)}." for why, names in self._set_aside.items())),
         )
 
@@ -131,6 +148,18 @@ class _Discovery:
                 return replace(node, sharing_unknown=f"the device plugin's config is closed: {error}")
         guessed = "nvidia" if "nvidia" in classes and not node.devices else None
         return replace(node, runtime_class=guessed, sharing_unknown="the device plugin is no pod that gpucert knows")
+
+    def _unselected(self, selected: Container[str], publishing: Container[str | None]) -> tuple[str, ...]:
+        others = (each for each in self._list(NODES) if name_of(each) not in selected)
+        return tuple(name_of(each) for each in others if name_of(each) in publishing or has_gpus(each, self._known))
+
+    def _uid(self) -> str | None:
+        try:
+            return str(self._api.get(NAMESPACES.path(name="kube-system"))["metadata"]["uid"])
+        except ApiError as error:
+            if error.transient:
+                raise
+            return None
 
     def _taint_rules(self, served: set[str]) -> list[Obj]:
         """They move through the versions of the API on their own, and most clusters do not serve them."""

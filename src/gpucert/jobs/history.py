@@ -7,6 +7,7 @@ does not know yet, in any order, so runs side by side need no lock and a lost fi
 import contextlib
 import statistics
 from collections import defaultdict
+from collections.abc import Container
 from pathlib import Path
 from typing import Literal
 
@@ -15,7 +16,7 @@ from pydantic import BaseModel, ValidationError
 from gpucert import files
 from gpucert.errors import BadUsage
 from gpucert.gate.series import grouped, settled
-from gpucert.jobs import runs
+from gpucert.jobs import ledger, runs
 from gpucert.outcomes import FINE
 from gpucert.results import CheckResult, NodeResult, RunResult, cluster_name
 
@@ -31,8 +32,16 @@ class GpuPast(BaseModel):
     driver: str
     seen: int
     failed: int = 0
+    """When it last failed a check that was not waived."""
+    failures: dict[str, int] = {}
+    """When it last failed each check, waived or not."""
     passed: dict[int, int] = {}
     """When it last passed each of the cluster's `check_sets`."""
+
+    def last_failure(self, check: str, waived: Container[str] = ()) -> tuple[int, str]:
+        """The time and the check of the last failure that counts against `check`."""
+        counting = [(when, each) for each, when in self.failures.items() if each == check or each not in waived]
+        return max([*counting, (self.failed, "")])
 
 
 class NodePast(BaseModel):
@@ -51,10 +60,10 @@ class Past(BaseModel):
     """By profile and selection."""
     trends: dict[str, Trend] = {}
 
-    def last_passed(self, gpu: GpuPast, check_or_profile: str) -> int | None:
-        """A failure cancels every pass before it."""
+    def last_passed(self, gpu: GpuPast, check_or_profile: str, waived: Container[str] = ()) -> int | None:
+        """A failure cancels every pass before it. While it is still `waived`, only those of its own check."""
         times = [when for number, when in gpu.passed.items() if check_or_profile in self.check_sets[number]]
-        return max((each for each in times if each > gpu.failed), default=None)
+        return max((each for each in times if each > gpu.last_failure(check_or_profile, waived)[0]), default=None)
 
     def node_ages(self, profile: str) -> dict[str, int]:
         """When the stalest GPU of each node last passed."""
@@ -73,42 +82,50 @@ class Past(BaseModel):
         for series in grouped(run.measurements):
             point = when, statistics.median(map(settled, series.members))
             self.trends[str(series.key)] = sorted({*self.trends.get(str(series.key), []), point})[-TREND_POINTS:]
-        checks = defaultdict(list)
-        for check in run.checks:
-            for name in [check.node] if check.node else check.blamed:
-                checks[name].append(check)
+        entries = defaultdict(list)
+        for each in ledger.of(run):
+            entries[each.node].append(each)
+        culprits = {check.id: check.gpus.keys() for check in run.checks if not check.node and check.gpus}
         for node in run.nodes:
-            self._take_in_node(node, checks[node.name], when, run.profile)
+            own = [
+                each._replace(gpu=uuid) for each in entries[node.name] for uuid in culprits.get(each.check, [each.gpu])
+            ]
+            self._take_in_node(node, own, when, run.profile)
         self.nodes = {name: each for name, each in self.nodes.items() if when - each.seen < _FORGET_AFTER_SECONDS}
 
-    def _take_in_node(self, node: NodeResult, checks: list[CheckResult], when: int, profile: str) -> None:
+    def _take_in_node(self, node: NodeResult, entries: list[ledger.Entry], when: int, profile: str) -> None:
         past = self.nodes.get(node.name)
         if past is None or (past.machine != node.machine and when >= past.seen):
             past = self.nodes[node.name] = NodePast(machine=node.machine, seen=when)
         if past.machine != node.machine:
             return
         past.seen = max(past.seen, when)
+        fine = defaultdict(set)
+        for each in (each for each in entries if each.outcome in FINE):
+            fine[each.gpu].add(each.check)
         for gpu in node.gpus:
             known = past.gpus.get(gpu.uuid)
             if known is None or (known.driver != gpu.driver and when >= known.seen):
                 known = past.gpus[gpu.uuid] = GpuPast(driver=gpu.driver, seen=when)
             known.seen = max(known.seen, when)
             if gpu.tested and known.driver == gpu.driver:
-                passed = frozenset([profile, *(each.id for each in checks if has_passed(each, gpu.uuid))])
+                passed = frozenset([profile, *fine[None], *fine[gpu.uuid]])
                 if passed not in self.check_sets:
                     self.check_sets.append(passed)
                 number = self.check_sets.index(passed)
                 known.passed[number] = max(when, known.passed.get(number, 0))
         if node.gpus and len(node.gpus) >= node.gpus_found:  # whatever else was known has been taken out
             past.gpus = {uuid: each for uuid, each in past.gpus.items() if each.seen >= when}
-        for check in (each for each in checks if each.outcome == "failed" and not each.waived):
-            for uuid, known in past.gpus.items():
-                if not check.gpus or (uuid in check.gpus and check.gpus[uuid].outcome == "failed"):
-                    known.failed = max(known.failed, when)
+        for failure in (each for each in entries if each.outcome == "failed"):
+            for known in (known for uuid, known in past.gpus.items() if failure.gpu in (None, uuid)):
+                known.failures[failure.check] = max(when, known.failures.get(failure.check, 0))
+                known.failed = known.failed if failure.standing == "waived" else max(known.failed, when)
 
 
 class History(BaseModel):
     history_version: Literal[1] = 1
+    knows_waived_failures: bool = False
+    """A file without them takes its kept runs in again."""
     runs: list[str] = []
     clusters: dict[str, Past] = {}
 
@@ -130,7 +147,8 @@ def load(report_dir: Path) -> History:
         history = History.model_validate_json((report_dir / FILE).read_bytes())
     except (OSError, ValidationError):
         history = History()
-    folders, known = runs.listed(report_dir), set(history.runs)
+    folders, known = runs.listed(report_dir), set(history.runs if history.knows_waived_failures else ())
+    history.knows_waived_failures = True
     history.runs = [each.name for each in folders if each.name in known]
     for folder in (each for each in folders if each.name not in known):
         with contextlib.suppress(BadUsage):  # still running, killed, or damaged: it vouches for nothing

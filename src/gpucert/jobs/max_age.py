@@ -1,10 +1,11 @@
 """`expect.max_age`: accepting a busy GPU that passed recently."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from gpucert.jobs import ledger
 from gpucert.jobs.history import GpuPast, Past, has_passed
 from gpucert.results import BusyGpu, CheckResult, NodeResult
 
@@ -14,24 +15,36 @@ class MaxAge:
     past: Past
     seconds: float
     now: float
+    waived: Callable[[str, str, str], bool] = lambda check, node, gpu: False
+    """Whether a waiver is in force now."""
 
     def apply(self, nodes: list[NodeResult], checks: list[CheckResult], withdrawn: Collection[str]) -> list[BusyGpu]:
-        """Mark the checks that earlier passes stand in for. A cordoned node is not busy, and gets no credit."""
+        """Mark the checks that earlier passes stand in for. A node that is cordoned or gone is not busy."""
         by_name, open_ = {each.name: each for each in nodes}, defaultdict(list)
         for check in checks:
-            if check.node and check.unavailable and not check.waived and check.node not in withdrawn:
+            if (
+                check.node
+                and check.unavailable
+                and not (check.waived or check.withdrawn)
+                and check.node not in withdrawn
+            ):
                 if check.stands_for:
-                    check.recent = any(self._vouches(by_name[name], check.id) for name in check.stands_for)
+                    pool = (by_name[name] for name in check.stands_for if name not in withdrawn)
+                    check.recent = any(self._vouches(node, check.id) for node in pool)
                 else:
                     open_[check.node].append(check)
-        return [gpu for name, own in open_.items() for gpu in self._node(by_name[name], own)]
+        busy = [gpu for name, own in open_.items() for gpu in self._node(by_name[name], own)]
+        all_recent = bool(busy) and all(each.recent or each.waived for each in checks if each.node and each.unavailable)
+        for check in checks:  # one of the whole cluster that had no GPU to judge
+            check.recent |= all_recent and not check.node and check.unavailable and not check.withdrawn
+        return busy
 
     def _known(self, node: NodeResult) -> dict[str, GpuPast]:
         past = self.past.nodes.get(node.name)
         return past.gpus if past and past.machine == node.machine else {}
 
     def _vouches(self, node: NodeResult, check: str) -> bool:
-        return any(not self._overdue(node, gpu, check) for gpu in self._known(node).values())
+        return any(not self._overdue(node, uuid, check) for uuid in self._known(node))
 
     def _node(self, node: NodeResult, checks: list[CheckResult]) -> list[BusyGpu]:
         known, seen = self._known(node), {each.uuid for each in node.gpus}
@@ -43,9 +56,11 @@ class MaxAge:
             gpu, owed = known.get(uuid), [each.id for each in checks if not has_passed(each, uuid)]
             if not owed:
                 continue
-            reasons = {check: reason for check in owed if (reason := self._overdue(node, gpu, check))}
+            reasons = {check: reason for check in owed if (reason := self._overdue(node, uuid, check))}
             late |= reasons.keys()
-            oldest = min(self.past.last_passed(gpu, check) or 0 for check in owed) if gpu else 0
+            oldest = (
+                min(self.past.last_passed(gpu, check, self._waived(node, uuid)) or 0 for check in owed) if gpu else 0
+            )
             last = datetime.fromtimestamp(oldest, UTC) if oldest else None
             busy.append(
                 BusyGpu(node=node.name, uuid=uuid, last_passed=last, overdue=next(iter(reasons.values()), None))
@@ -56,27 +71,31 @@ class MaxAge:
             busy + [BusyGpu(node=node.name, uuid=None, last_passed=None, overdue="no earlier run saw it")] * strangers
         )
 
-    def _overdue(self, node: NodeResult, gpu: GpuPast | None, check: str) -> str | None:
-        if gpu is None or (when := self.past.last_passed(gpu, check)) is None:
-            return f"it has not passed {check}" + (" since it last failed" if gpu and gpu.failed else " before")
+    def _waived(self, node: NodeResult, uuid: str) -> list[str]:
+        return [each for each in self._known(node)[uuid].failures if self.waived(each, node.name, uuid)]
+
+    def _overdue(self, node: NodeResult, uuid: str, check: str) -> str | None:
+        if (gpu := self._known(node).get(uuid)) is None:
+            return f"it has not passed {check} before"
+        waived = self._waived(node, uuid)
+        if (when := self.past.last_passed(gpu, check, waived)) is None:
+            failed, culprit = gpu.last_failure(check, waived)
+            if not failed or (culprit and self.past.last_passed(gpu, culprit, waived)):
+                return f"it has not passed {check} " + (f"since {culprit} failed" if failed else "before")
+            return f"it failed {culprit or 'a check'} on {_moment(failed)}"
         if node.driver is None:
             return "no label or probe tells which driver it has now"
         if node.driver != gpu.driver:
             return f"it passed on driver {gpu.driver}, and has {node.driver} now"
         if not 0 <= self.now - when <= self.seconds:
-            return f"it last passed {check} on {datetime.fromtimestamp(when, UTC):%Y-%m-%d %H:%M} UTC"
+            return f"it last passed {check} on {_moment(when)}"
         return None
+
+
+def _moment(when: int) -> str:
+    return f"{datetime.fromtimestamp(when, UTC):%Y-%m-%d %H:%M} UTC"
 
 
 def accepted(nodes: list[NodeResult], busy: list[BusyGpu]) -> dict[str, int]:
     """How many of each node's untested GPUs count as covered."""
-    fresh = defaultdict(set)
-    for each in busy:
-        if not each.overdue:
-            fresh[each.node].add(each.uuid)
-    return {
-        node.name: min(
-            len(fresh[node.name] - {gpu.uuid for gpu in node.gpus if gpu.tested}), node.gpus_found - node.gpus_tested
-        )
-        for node in nodes
-    }
+    return {node.name: ledger.coverage([node], [], busy, 1, probed=True).gpus_recent for node in nodes}

@@ -35,6 +35,6 @@ def of(run: RunResult, *, has_baseline: bool) -> Rerun:
 
     subjects = defaultdict(list)
     for check in filter(wanted, run.checks):
-        # A fault must be looked for where it was found. What was only busy may go to any node of the pool.
-        subjects[check.id].append((check.node, check.stands_for if check.unavailable else []))
+        # A fault must be looked for where it was found. What was only busy, or waived, may go to any node of the pool.
+        subjects[check.id].append((check.node, check.stands_for if check.unavailable or check.waived else []))
     return Rerun(run.run_id, run.profile, dict(subjects))

@@ -1,79 +1,88 @@
 """From the records of the checks to the result of the run."""
 
+import contextlib
 import time
 from datetime import UTC, datetime
 
 from gpucert import __version__
 from gpucert.diagnosis.causes import causes
-from gpucert.jobs import max_age, waivers
+from gpucert.inventory.node import parse_node
+from gpucert.jobs import ledger, waivers
 from gpucert.jobs.history import Past
+from gpucert.kube.client import Api, ApiError
+from gpucert.kube.objects import NODES
 from gpucert.plugin import omissions
 from gpucert.plugin.job import Job
 from gpucert.plugin.tally import Tally
 from gpucert.report import verdict
-from gpucert.results import BusyGpu, CheckResult, Coverage, NodeResult, RunResult
+from gpucert.report.settlement import settle
+from gpucert.results import CheckResult, RunResult
 from gpucert.run.plan import Plan
+
+coverage_of = ledger.coverage
 
 
 def result(
     plan: Plan, job: Job, tally: Tally, past: Past, *, started: float, interrupted: bool, leftovers: list[str]
 ) -> RunResult:
     nodes, records = tally.nodes, tally.records
-    checks = [each.check for each in records] + _vanished(plan, job, tally)
-    waived = waivers.Waivers(plan.config, waivers.today())
-    suspicions = [kept for each in records for kept in waived.apply(each.check, each.suspicions)]
-    busy = []
-    if seconds := plan.config.expect.max_age:
-        withdrawn = {name for name, node in plan.cluster.nodes.items() if plan.withdrawn(node)}
-        busy = max_age.MaxAge(past, seconds, time.time()).apply(nodes, checks, withdrawn)
-    coverage = coverage_of(nodes, checks, busy, plan.config.expect.min_coverage, probed=bool(tally.work))
-
-    decision, notes = verdict.decide(checks, coverage, leftovers)
-    notes += verdict.of_max_age(checks, busy) + list(map(verdict.of_waiver, waived.uses()))
-    if job.rerun:
-        notes.append(f"Only what run {job.rerun.run_id} left open was repeated.")
-    else:
-        notes += omissions.notes(nodes, checks)
-    notes += plan.cluster.notes
-    remarks = list(dict.fromkeys(note for each in checks for note in each.notes))
+    found = [(each.check, each.suspicions) for each in records] + [(each, []) for each in _vanished(plan, job, tally)]
+    settled = settle(
+        nodes,
+        found,
+        plan.config,
+        past,
+        time.time(),
+        withdrawn=_withdrawn(plan) if plan.config.expect.max_age else (),
+        leftovers=leftovers,
+        probed=bool(tally.work),
+    )
+    every_node = [*plan.cluster.nodes, *plan.cluster.unselected]
+    notes = [
+        *[verdict.SIMULATED] * plan.cluster.simulated,
+        *omissions.of_selection(job.selected, plan.cluster.unselected),
+        *settled.notes,
+        *filter(None, (waivers.misspelt(each, tally.check_ids, every_node) for each in plan.config.waivers)),
+        *([] if job.rerun else omissions.notes(nodes, settled.checks)),
+        *plan.cluster.notes,
+        *plan.notes,
+        *dict.fromkeys(note for each in settled.checks for note in each.notes),
+    ]
     return RunResult(
         run_id=plan.workspace.run_id,
         gpucert_version=__version__,
         started=datetime.fromtimestamp(int(started), UTC),
         seconds=round(time.time() - started, 1),
         server=plan.cluster.server,
+        cluster_name=plan.config.cluster_name or plan.cluster.uid,
         kubernetes_version=plan.cluster.version,
         profile=plan.profile,
         selected=job.selected,
         baseline=job.baseline_file,
-        verdict="incomplete" if interrupted and decision == "pass" else decision,
+        verdict="incomplete" if interrupted and settled.verdict == "pass" else settled.verdict,
         simulated=plan.cluster.simulated,
         interrupted=interrupted,
-        notes=([verdict.SIMULATED] if plan.cluster.simulated else []) + notes + list(plan.notes) + remarks,
-        coverage=coverage,
-        causes=causes(suspicions),
+        notes=notes,
+        coverage=settled.coverage,
+        causes=causes(settled.suspicions),
         leftovers=leftovers,
         nodes=nodes,
-        checks=checks,
+        nodes_left_out=list(plan.cluster.unselected),
+        checks=settled.checks,
         measurements=[measurement for each in records for measurement in each.measurements],
         comparisons=tally.comparisons,
-        waivers=waived.uses(),
-        busy=busy,
+        waivers=settled.waivers,
+        busy=settled.busy,
     )
 
 
-def coverage_of(
-    nodes: list[NodeResult], checks: list[CheckResult], busy: list[BusyGpu], least: float, *, probed: bool
-) -> Coverage:
-    recent, excused = max_age.accepted(nodes, busy), waivers.excused_nodes(checks)
-    return Coverage(
-        gpus_found=sum(each.gpus_found for each in nodes),
-        gpus_tested=sum(each.gpus_tested for each in nodes),
-        gpus_recent=sum(recent.values()),
-        gpus_waived=sum(each.gpus_found - each.gpus_tested for each in nodes if each.name in excused),
-        min_coverage=least,
-        probed=probed,
-    )
+def _withdrawn(plan: Plan) -> set[str]:
+    """The nodes that were out of service when the run began, or are now. No probe watches a node that is all busy."""
+    serving = {name for name, node in plan.cluster.nodes.items() if not plan.withdrawn(node)}
+    with contextlib.suppress(ApiError):  # the clean-up has then failed too, and the run cannot pass
+        now = map(parse_node, Api(plan.access, patience=0).items(NODES.path()))
+        serving &= {each.name for each in now if not plan.out_of_reach(each)}
+    return plan.cluster.nodes.keys() - serving
 
 
 def _vanished(plan: Plan, job: Job, tally: Tally) -> list[CheckResult]:

@@ -41,6 +41,7 @@ class Job:
                 nodes=sorted(set(options.node)),
                 node_labels=options.nodes or "",
                 rerun_of=again.run_id if again else "",
+                items=_narrowing(options),
             ),
             baseline=accepted,
             baseline_file=str(options.baseline) if accepted else None,
@@ -51,3 +52,11 @@ class Job:
     def require_fit(self, *, simulated: bool) -> None:
         if self.baseline and self.baseline.simulated and not simulated:
             raise BadUsage(f"{self.baseline_file}: a baseline of simulated GPUs cannot gate real hardware")
+
+
+def _narrowing(options: argparse.Namespace) -> list[str]:
+    """pytest's own ways to run less than all of `suites/`."""
+    paths = options.file_or_dir if all(Path(each).resolve().name != "suites" for each in options.file_or_dir) else []
+    lists = {"--deselect": options.deselect, "--ignore": options.ignore, "--ignore-glob": options.ignore_glob}
+    last_failed = ["--last-failed"] if getattr(options, "lf", False) else []
+    return [*paths, *(f"{flag} {each}" for flag, own in lists.items() for each in own or ()), *last_failed]

@@ -32,6 +32,8 @@ class Tally:
         self._failed: set[str] = set()
         self.items: list[pytest.Item] | None = None
         """The selected checks. None until collection has succeeded."""
+        self.check_ids: set[str] = set()
+        """Of every check that there is, selected or not."""
         self.work: dict[str, list[Probe]] = {}
 
     @property
@@ -80,6 +82,10 @@ class Tally:
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
         node.workerinput["gpucert"] = pickle.dumps((self._plan, self._job, next(self._shards)))
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        if check := check_of(item):
+            self.check_ids.add(check.id)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> bool:

@@ -7,7 +7,7 @@ from enum import IntEnum
 from gpucert.diagnosis import findings
 from gpucert.diagnosis.rules import explain
 from gpucert.kube.objects import Obj, condition, dig, name_of
-from gpucert.outcomes import ClusterFault, Problem, Unavailable, Untested
+from gpucert.outcomes import ClusterFault, Problem, Unavailable, Untested, Withdrawn
 from gpucert.text import count, excerpt
 
 _HOPELESS_PULL = re.compile(
@@ -115,7 +115,9 @@ class Pod:
         status = self.obj.get("status", {})
         reason = status.get("reason", "")
         if self.disruption or reason in ("Evicted", "Preempting"):
-            return Unavailable(f"the cluster evicted the probe: {self.disruption.get('message') or self}")
+            by_a_tenant = self.disruption.get("reason") == "PreemptionByScheduler"
+            why = self.disruption.get("message") or self
+            return (Unavailable if by_a_tenant else Withdrawn)(f"the cluster evicted the probe: {why}")
         if self.gone or "deletionTimestamp" in self.obj["metadata"]:
             return Untested(f"something else deleted the probe {self.name}")
         if reason.startswith("OutOf"):

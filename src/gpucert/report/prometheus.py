@@ -1,12 +1,14 @@
 """`metrics.prom`, for a Pushgateway or node_exporter's textfile collector."""
 
+import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime, time
 from http.client import HTTPException
 from typing import TypeVar
+from urllib.request import urlopen
 
-from prometheus_client import generate_latest, push_to_gateway
+from prometheus_client import delete_from_gateway, generate_latest, push_to_gateway
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
@@ -36,11 +38,15 @@ class _Run(Collector):
         verdicts = {(each,): each == result.verdict for each in ("pass", "fail", "incomplete")}
         faults = {(node, each.layer): 1 for each in result.causes for node in each.nodes or [""]}
         waivers = {
-            (each.check, ",".join(each.nodes), each.reason): datetime.combine(each.expires, time.max, UTC).timestamp()
+            (each.check, ",".join([*each.nodes, *each.gpus]), each.reason): datetime.combine(
+                each.expires, time.max, UTC
+            ).timestamp()
             for each in result.waivers
         }
         ratio = coverage.gpus_tested / coverage.gpus_found if coverage.gpus_found else 0
         yield gauge("simulated", "1 if the GPUs are simulated.", {(): result.simulated})
+        selected = {(str(result.selected),): 1} if str(result.selected) else {}
+        yield gauge("narrowed", "1 if the run covers only a selection.", selected, "selected")
         yield gauge("verdict", "1 for the verdict of the run.", verdicts, "verdict")
         yield gauge("gpus", "Physical GPUs. Recent and overdue ones were busy.", gpus, "state")
         left_out = {(each.name,): sum(each.left_out.values()) for each in result.nodes if each.left_out}
@@ -87,9 +93,31 @@ def render(result: RunResult, last_success: int | None) -> str:
 
 
 def push(gateway: str, result: RunResult, last_success: int | None) -> None:
-    """Replaces what the last run of the same profile sent. A simulated run never replaces a real one's."""
+    """Replaces what the last run of the same cluster, profile and selection sent.
+
+    A whole run also removes what narrowed ones sent, since it speaks for their nodes. A simulated run never replaces
+    a real one's.
+    """
     job = "gpucert-simulated" if result.simulated else "gpucert"
+    whole = {"profile": result.profile, "cluster": printable(result.cluster_name or result.cluster)}
+    selection = printable(excerpt(str(result.selected), 200))
     try:
-        push_to_gateway(gateway, job, _Run(result, last_success), {"profile": result.profile})
+        push_to_gateway(
+            gateway, job, _Run(result, last_success), whole | ({"selection": selection} if selection else {})
+        )
+        for group in [] if selection else _groups(gateway):
+            narrowed = "selection" in group and whole.items() <= group.items()
+            # Earlier releases pushed with no cluster, and what they sent would otherwise stay for ever.
+            if group.pop("job", None) == job and (narrowed or group == {"profile": result.profile}):
+                delete_from_gateway(gateway, job, group)
     except (OSError, HTTPException, ValueError) as error:
         raise GpucertError(f"cannot push the metrics to {gateway}: {excerpt(str(error))}") from None
+
+
+def _groups(gateway: str) -> list[dict[str, str]]:
+    """Something that only takes pushes as a Pushgateway does has no such list."""
+    try:
+        with urlopen(f"{gateway.rstrip('/')}/api/v1/metrics", timeout=30) as answer:
+            return [dict(each["labels"]) for each in json.load(answer)["data"]]
+    except (OSError, ValueError, LookupError, TypeError):
+        return []

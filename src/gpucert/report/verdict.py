@@ -1,5 +1,6 @@
 """The verdict of a run, and its exit code."""
 
+from gpucert.jobs import ledger
 from gpucert.results import BusyGpu, CheckResult, Coverage, RunResult, Verdict, WaiverUse
 from gpucert.text import count, excerpt, some
 
@@ -13,27 +14,29 @@ def gaps(checks: list[CheckResult]) -> list[CheckResult]:
 
 
 def decide(checks: list[CheckResult], coverage: Coverage, leftovers: list[str]) -> tuple[Verdict, list[str]]:
-    """The verdict, and the notes that must go with it."""
-    notes, open_ = [], [each for each in gaps(checks) if not each.recent]
-    vouched = coverage.gpus_tested + coverage.gpus_recent + coverage.gpus_waived
-    covered = coverage.gpus_found > 0 and vouched / coverage.gpus_found >= coverage.min_coverage
+    """The verdict of these checks' ledger, and the notes that must go with it."""
+    entries, notes = ledger.entries(checks), []
     if not coverage.gpus_found:
         notes.append("No GPU was found.")
+    elif all(each.standing in ("not_applicable", "stood_for") for each in entries):
+        notes.append("Nothing was tested: no selected check applies to this cluster.")
     elif not coverage.probed:
         notes.append("The selected checks run nothing on a GPU.")
-        covered = True
     elif coverage.min_coverage < 1:
         notes.append(f"expect.min_coverage accepts a run that tests {coverage.min_coverage * 100:g}% of the GPUs.")
-        open_ = [each for each in open_ if not (covered and each.unavailable)]
+    if coverage.gpus_recent and not coverage.gpus_tested:
+        notes.append("No GPU was tested in this run.")
     if coverage.gpus_waived:
         notes.append(f"Waivers account for {count(coverage.gpus_waived, 'untested GPU')}.")
-    if any(each.outcome == "failed" and not each.waived for each in checks):
-        return "fail", notes
-    return ("pass" if covered and not open_ and not leftovers else "incomplete"), notes
+    waived = {each.id for each in checks if each.waived}
+    if orphans := [e for e in entries if e.check in waived and e.standing == "untested" and e.outcome is None]:
+        what, where = some(sorted({e.check for e in orphans}), 4), some(sorted({str(e.node) for e in orphans}))
+        notes.append(f"A waived node stands for no other, so {what} stayed untested on {where}.")
+    return ledger.verdict(entries, coverage, leftovers), notes
 
 
 def of_waiver(waiver: WaiverUse) -> str:
-    what = f"{waiver.check} on {some(waiver.nodes)}"
+    what = f"{waiver.check} on {some(waiver.nodes)}" + (f" ({some(waiver.gpus)})" if waiver.gpus else "")
     if waiver.expired:
         return f"The waiver of {what} expired on {waiver.expires} and counts for nothing: {excerpt(waiver.reason)}"
     used = f"covers {count(waiver.checks_waived, 'check')}" if waiver.checks_waived else "was not needed"

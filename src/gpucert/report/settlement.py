@@ -1,0 +1,56 @@
+"""From the checks' results to the verdict. It is pure: what it needs of the clock and the cluster is passed in."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from gpucert.config import Config
+from gpucert.jobs import ledger
+from gpucert.jobs.history import Past
+from gpucert.jobs.max_age import MaxAge
+from gpucert.jobs.waivers import Waivers
+from gpucert.report import verdict
+from gpucert.results import BusyGpu, CheckResult, Coverage, NodeResult, Suspicion, Verdict, WaiverUse
+
+
+@dataclass(frozen=True)
+class Settlement:
+    verdict: Verdict
+    coverage: Coverage
+    notes: list[str]
+    checks: list[CheckResult]
+    """With the marks of waivers and of `max_age`."""
+    suspicions: list[Suspicion]
+    """Those that no waiver covers."""
+    waivers: list[WaiverUse]
+    busy: list[BusyGpu]
+
+
+def settle(
+    nodes: list[NodeResult],
+    found: list[tuple[CheckResult, list[Suspicion]]],
+    config: Config,
+    past: Past,
+    now: float,
+    *,
+    withdrawn: Collection[str] = (),
+    leftovers: Collection[str] = (),
+    probed: bool = True,
+) -> Settlement:
+    waivers = Waivers(config, datetime.fromtimestamp(now, UTC).date())
+    checks = [_copy(check) for check, _ in found]
+    suspicions = [kept for check, (_, own) in zip(checks, found, strict=True) for kept in waivers.apply(check, own)]
+    busy = []
+    if config.expect.max_age:
+        busy = MaxAge(past, config.expect.max_age, now, waivers.covers).apply(nodes, checks, withdrawn)
+    coverage = ledger.coverage(nodes, checks, busy, config.expect.min_coverage, probed=probed)
+    decision, notes = verdict.decide(checks, coverage, list(leftovers))
+    uses = waivers.uses()
+    notes += verdict.of_max_age(checks, busy) + [verdict.of_waiver(each) for each in uses if each.due]
+    return Settlement(decision, coverage, notes, checks, suspicions, uses, busy)
+
+
+def _copy(check: CheckResult) -> CheckResult:
+    """Enough of one to take marks. Only GPUs that did not pass get any."""
+    own = {uuid: gpu if gpu.outcome == "passed" else gpu.model_copy() for uuid, gpu in check.gpus.items()}
+    return check.model_copy(update={"gpus": own})
