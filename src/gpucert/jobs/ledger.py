@@ -14,6 +14,8 @@ from gpucert.results import BusyGpu, CheckResult, Coverage, NodeResult, RunResul
 Standing = Literal["passed", "failed", "stood_for", "recent", "waived", "left_out", "untested", "not_applicable"]
 _EVIDENCE: set[Standing] = {"passed", "recent", "waived"}
 """A run needs one of these, or it has found out nothing."""
+_KERNEL_CHECKS = ("cuda.vectoradd", "dra.intel_device")
+"""A GPU counts as tested by what these judge."""
 
 
 class Entry(NamedTuple):
@@ -92,14 +94,16 @@ def coverage(
 
 
 def _waived_gpus(node: NodeResult, checks: list[CheckResult], counted: set[str | None]) -> int:
-    """The untested GPUs that waivers account for. A waived fault does not excuse a GPU that is only busy."""
-    open_ = [each for check in checks for each in _own(check) if each.outcome not in FINE]
+    """The untested GPUs that waivers account for. A waived fault excuses no GPU that is untested for another reason."""
     whole = {check.id for check in checks if node.name in check.waived_on}
     if checks and all(check.id in whole for check in checks):
         return node.gpus_found
-    if open_ and all(each.check in whole for each in open_) and (not node.holders or any(e.unavailable for e in open_)):
+    open_ = [each for check in checks for each in _own(check) if each.outcome not in FINE]
+    explained = any(each.gpu is None and (each.unavailable or not node.holders) for each in open_)
+    if explained and all(each.check in whole for each in open_):
         return node.gpus_found
-    return len({each.gpu for each in open_ if each.gpu and each.standing == "waived"} - counted)
+    stopped = (each for each in open_ if each.outcome != "failed" or each.check in _KERNEL_CHECKS)
+    return len({each.gpu for each in stopped if each.gpu and each.standing == "waived"} - counted)
 
 
 def verdict(ledger: list[Entry], covered: Coverage, leftovers: list[str]) -> Verdict:
