@@ -1,7 +1,7 @@
 """Declaring a probe: a function that works on one node and returns what it observed."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +10,10 @@ import pytest
 from gpucert.config import Config
 from gpucert.errors import BadUsage
 from gpucert.inventory.node import GpuNode, Resource
+from gpucert.outcomes import Untested
 from gpucert.probes.budget import Demand
 from gpucert.run.permissions import Use
+from gpucert.run.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -31,12 +33,41 @@ class Probe:
     """The needs that it can do without: it gets None for one that was left untested, or failed if it only looks."""
     beside_mps: bool = False
     """It starts no CUDA where tenants use MPS. Any other probe is kept off such a node."""
+    disruptive: bool = False
+    """It changes what the run did not create, and so runs only on the node that `--disruptive` is given for."""
+
+    def refusal(self, plan: Plan, node: str) -> Untested | None:
+        """Why it may not run on a node: it would disturb that, or needs a probe that would."""
+        if self.disruptive and (refusal := refusal_to_disturb(plan, node, f"the probe '{self.name}'")):
+            return refusal
+        needed = (PROBES[each].refusal(plan, node) for each in self.needs if each not in self.optional)
+        return next(filter(None, needed), None)
+
+    def demand_on(self, node: GpuNode, config: Config) -> Demand:
+        if not isinstance(demand := self.demand(node, config) if self.demand else Demand(), Demand):
+            raise TypeError(f"its demand must be a Demand, and is {demand!r}")
+        return demand
+
+    def call(self, bench: object, observations: Mapping[str, object]) -> object:
+        """Its other parameters keep their defaults."""
+        arguments = inspect.signature(self.function).bind_partial(bench)
+        arguments.arguments.update(observations)
+        arguments.apply_defaults()
+        return self.function(*arguments.args, **arguments.kwargs)
+
+
+def refusal_to_disturb(plan: Plan, node: str, what: str) -> Untested | None:
+    if plan.disruptive and set(plan.selection.names) == {node}:
+        return None
+    return Untested(f"{what} disturbs its node, and runs only with --disruptive and one --node")
 
 
 PROBES: dict[str, Probe] = {}
 
 Observe = Callable[[str], object]
 """Gives what the probe of that name observed on a node, or raises its problem."""
+
+_DEFERRING = (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction)
 
 
 def _any_gpu(node: GpuNode) -> list[Resource]:
@@ -50,6 +81,7 @@ def probe(
     uses: tuple[Use, ...] = (),
     wants: Callable[[GpuNode], list[Resource]] | None = _any_gpu,
     beside_mps: bool = False,
+    disruptive: bool = False,
 ) -> Callable[[Callable[..., Any]], object]:
     """Make a function `(bench, other probes...)` a fixture.
 
@@ -59,7 +91,9 @@ def probe(
 
     def declare(function: Callable[..., Any]) -> object:
         name = function.__name__
-        register(name, function, demand, image=image, uses=uses, wants=wants, beside_mps=beside_mps)
+        register(
+            name, function, demand, image=image, uses=uses, wants=wants, beside_mps=beside_mps, disruptive=disruptive
+        )
 
         def fixture(node: GpuNode, observe: Observe) -> object:
             return observe(name)
@@ -79,15 +113,31 @@ def register(
     uses: tuple[Use, ...] = (),
     wants: Callable[[GpuNode], list[Resource]] | None = _any_gpu,
     beside_mps: bool = False,
+    disruptive: bool = False,
 ) -> Probe:
     """Make a probe known to the engine. One that took another's name would answer for that one's checks."""
-    if name in PROBES and (other := inspect.getfile(PROBES[name].function)) != inspect.getfile(function):
-        raise BadUsage(f"{inspect.getfile(function)}: {other} has a probe named '{name}' already")
-    needs = list(inspect.signature(function).parameters.values())[1:]
+    file = inspect.getfile(inspect.unwrap(function))
+    if name in PROBES and (other := inspect.getfile(inspect.unwrap(PROBES[name].function))) != file:
+        raise BadUsage(f"{file}: {other} has a probe named '{name}' already")
+    if any(test(function) for test in _DEFERRING):
+        raise BadUsage(f"{file}: the probe '{name}' must return what it observed; it cannot yield or be async")
+    needs = list(filter(_is_need, list(inspect.signature(function).parameters.values())[1:]))
     optional = frozenset(each.name for each in needs if each.default is None)
     names = tuple(each.name for each in needs)
-    PROBES[name] = Probe(name, function, names, demand, image, uses, wants, optional, beside_mps)
+    if _lead_to(name, names):
+        raise BadUsage(f"{file}: the probe '{name}' needs itself")
+    PROBES[name] = Probe(name, function, names, demand, image, uses, wants, optional, beside_mps, disruptive)
     return PROBES[name]
+
+
+def _is_need(parameter: inspect.Parameter) -> bool:
+    if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+        return False
+    return parameter.default is parameter.empty or parameter.default is None or parameter.name in PROBES
+
+
+def _lead_to(name: str, needs: Iterable[str]) -> bool:
+    return any(each == name or (each in PROBES and _lead_to(name, PROBES[each].needs)) for each in needs)
 
 
 def in_order(fixture_names: Iterable[str]) -> list[Probe]:

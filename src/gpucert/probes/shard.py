@@ -11,13 +11,14 @@ from gpucert.diagnosis import stack
 from gpucert.inventory.node import Fit, GpuNode
 from gpucert.kube.client import Api, ApiError
 from gpucert.kube.throttle import Throttle
-from gpucert.outcomes import Blocked, ClusterFault, CouldNotAsk, Problem, Unavailable, Untested
+from gpucert.outcomes import Blocked, ClusterFault, Problem, Unavailable, Untested
 from gpucert.probes.admission import Admission
 from gpucert.probes.bench import Bench
 from gpucert.probes.board import Board
-from gpucert.probes.budget import Budget, Demand
+from gpucert.probes.budget import Budget
 from gpucert.probes.pod import TooWide
 from gpucert.probes.probe import PROBES, Probe
+from gpucert.probes.problems import as_problem as as_problem
 from gpucert.probes.trail import Trail
 from gpucert.run import permissions
 from gpucert.run.plan import Plan
@@ -40,18 +41,11 @@ class ProbeRun:
     fit: Fit | None = None
 
 
-def as_problem(error: BaseException) -> Problem:
-    if isinstance(error, Problem):
-        return error
-    if isinstance(error, ApiError):
-        return Untested(str(error)) if error.denied else CouldNotAsk(str(error))
-    problem = CouldNotAsk(f"{type(error).__name__}: {error}")
-    problem.__cause__ = error
-    return problem
-
-
 def _wanted(probe: Probe, node: GpuNode) -> set[str]:
-    return {each.name for each in probe.wants(node)} if probe.wants else set()
+    """A `wants` that raises is its own probe's problem, and no other's."""
+    with contextlib.suppress(BaseException):
+        return {each.name for each in probe.wants(node)} if probe.wants else set()
+    return set()
 
 
 class Shard:
@@ -75,6 +69,9 @@ class Shard:
         for node, runs in self._runs.items():
             self._pool.submit(self._work_through, node, runs)
 
+    def runs(self, node: str, probe: str) -> bool:
+        return probe in self._runs.get(node, ())
+
     def result(self, node: str, probe: str) -> ProbeRun:
         return self._runs[node][probe].result()
 
@@ -90,13 +87,23 @@ class Shard:
             self._board.close()
 
     def _work_through(self, name: str, futures: dict[str, Future[ProbeRun]]) -> None:
+        """Whatever goes wrong, no check and no other node is left waiting."""
+        try:
+            self._take_turns(name, futures)
+        except BaseException as error:
+            for probe, future in futures.items():
+                if not future.done():
+                    future.set_result(ProbeRun(Trail(probe), problem=as_problem(error)))
+            self._budget.leave(self._ranks[name])
+
+    def _take_turns(self, name: str, futures: dict[str, Future[ProbeRun]]) -> None:
         done: dict[str, ProbeRun] = {}
         node, measured = self._plan.cluster.nodes[name], False
         for probe in self._work[name]:
             run = ProbeRun(Trail(probe.name))
             try:
                 self._run(node, probe, done, run)
-            except Exception as error:
+            except BaseException as error:  # no signal is raised in this thread
                 run.problem = run.problem or as_problem(error)
             for measurement in run.trail.measurements:
                 measurement.probe, measured = probe.name, True
@@ -114,6 +121,8 @@ class Shard:
                     self._plan.release(self._plan.shard_of(name))
 
     def _run(self, node: GpuNode, probe: Probe, done: dict[str, ProbeRun], run: ProbeRun) -> None:
+        if forbidden := probe.refusal(self._plan, node.name):
+            raise forbidden
         for name, earlier in done.items():
             if name in probe.optional and not probe.wants:
                 continue
@@ -135,18 +144,17 @@ class Shard:
         if probe.demand and (done or mps or time.monotonic() - self._started > FRESH_SECONDS):
             bench.node = bench.look_again()
             self._require_way(probe, bench.node)
-        while not self._attempt(bench, probe, [done[name].observation for name in probe.needs], run):
+        while not self._attempt(bench, probe, {name: done[name].observation for name in probe.needs}, run):
             pass
         run.fit = bench.node.fit
 
-    def _attempt(self, bench: Bench, probe: Probe, needs: list[object], run: ProbeRun) -> bool:
+    def _attempt(self, bench: Bench, probe: Probe, needs: dict[str, object], run: ProbeRun) -> bool:
         """False where the probe is to be run again, with narrower pods and so with another demand."""
         node = bench.node
-        demand = probe.demand(node, self._plan.config) if probe.demand else Demand()
-        with self._budget.reserve(demand, self._ranks[node.name]):
+        with self._budget.reserve(probe.demand_on(node, self._plan.config), self._ranks[node.name]):
             try:
-                run.observation = probe.function(bench, *needs)
-            except Exception as error:
+                run.observation = probe.call(bench, needs)
+            except BaseException as error:
                 if isinstance(error, TooWide) and 1 < error.slots <= (node.fit.widest or error.slots):
                     bench.release(bench.pods)
                     bench.node = replace(bench.node, fit=replace(bench.node.fit, widest=error.slots // 2))

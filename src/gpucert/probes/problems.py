@@ -1,0 +1,54 @@
+"""What an exception means for a check, whatever raised it."""
+
+import unittest
+from collections.abc import Iterable
+
+import pytest
+
+from gpucert.kube.client import ApiError
+from gpucert.outcomes import OUTCOMES, ClusterFault, CouldNotAsk, NotApplicable, Problem, Unavailable, Untested
+from gpucert.text import excerpt
+
+
+def as_problem(error: BaseException, *, asserting: bool = False) -> Problem:
+    """Only where a test is `asserting` does a failed assert speak of the cluster. Elsewhere it is a bug."""
+    if isinstance(error, BaseExceptionGroup):
+        return min((as_problem(each, asserting=asserting) for each in error.exceptions), key=rank)
+    if isinstance(error, Problem) and hasattr(error, "outcome"):
+        return error
+    if isinstance(error, ApiError):
+        return Untested(str(error)) if error.denied else CouldNotAsk(str(error))
+    if isinstance(error, pytest.skip.Exception | unittest.SkipTest):
+        return NotApplicable(str(error))
+    if isinstance(error, pytest.xfail.Exception):
+        if (reason := error.msg or "").startswith("[NOTRUN]"):
+            return Untested(f"xfail keeps it from running:{reason.removeprefix('[NOTRUN]')}")
+        return ClusterFault(f"it fails as expected, which only a waiver excuses: {reason}".removesuffix(": "))
+    if isinstance(error, pytest.fail.Exception) or (asserting and isinstance(error, AssertionError)):
+        return ClusterFault(excerpt(_words(error).partition("\nassert ")[0], 1000))
+    if isinstance(error, pytest.FixtureLookupError):
+        return CouldNotAsk(f"there is no fixture named '{error.argname}'")
+    problem = CouldNotAsk(described(error))
+    problem.__cause__ = error
+    return problem
+
+
+def described(error: BaseException) -> str:
+    return f"{type(error).__name__}: {_words(error)}".removesuffix(": ")
+
+
+def rank(problem: Problem) -> tuple[int, bool]:
+    """Worst first. Of two that are untested, the one that `min_coverage` cannot excuse."""
+    return OUTCOMES.index(problem.outcome), isinstance(problem, Unavailable)
+
+
+def worst(problems: Iterable[object]) -> Problem | None:
+    """Whatever is no problem is passed over."""
+    return min((each for each in problems if isinstance(each, Problem)), key=rank, default=None)
+
+
+def _words(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:
+        return ""
