@@ -27,6 +27,11 @@ def has_cards(node: GpuNode) -> bool:
     return node.cards > 0
 
 
+def _tupled(names: Iterable[str]) -> tuple[str, ...]:
+    """A check must be hashable, though a user's file may give a list or one name."""
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
 @dataclass(frozen=True)
 class Check:
     id: str
@@ -52,13 +57,16 @@ class Suite:
     joins: Callable[[Plan], bool] | None = None
     """Whether it runs although the profile does not have it."""
     disruptive: bool = False
-    """Nothing but `--disruptive` lets it run."""
+    """Its checks are selected only with `--disruptive`. It is `probe(disruptive=True)` that guards the node."""
     applies: Applies = has_cards
     """Which nodes its checks are about. The others get no item."""
     vendor: str = "nvidia"
     """Whose GPUs count in coverage when one of its checks is selected."""
     judges_measurements: bool = False
     """Its checks run last in any run that measured something or has a baseline, whatever is selected."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "profiles", _tupled(self.profiles))
 
     def declare(
         self,
@@ -72,7 +80,7 @@ class Suite:
         probe: str | None = None,
     ) -> Check:
         """What is left out is taken from the suite."""
-        profiles = self.profiles if profiles is None else profiles
+        profiles = self.profiles if profiles is None else _tupled(profiles)
         subject, applies, vendor = subject or self.subject, applies or self.applies, vendor or self.vendor
         return Check(f"{self.name}.{name}", self, subject, finding, applies, profiles, vendor, probe)
 
@@ -133,7 +141,10 @@ def note(message: str) -> None:
 
 @dataclass(frozen=True)
 class EachGpu(Generic[T]):
-    """A fixture's value that has its test called once for each GPU, with that GPU's entry in its place."""
+    """A fixture's value that has its test called once for each GPU, with that GPU's entry in its place.
+
+    A test may take several. It is then called with that GPU's entry of each.
+    """
 
     by_uuid: Mapping[str, T | Problem]
     left_out: Problem | None = None

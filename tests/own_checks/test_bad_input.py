@@ -20,6 +20,7 @@ from support.cli import gpucert
 
 POD = {"apiVersion": "v1", "kind": "Pod", "spec": {"containers": [{"name": "a", "image": "example.com/team/a:1"}]}}
 SPEED = {"name": "speed", "pattern": r"speed (\S+)", "unit": "/s", "higher_is_better": True}
+FINE = "def test_fine(*_): pass\n"
 EXAMPLE = ROOT / "examples/config"
 
 
@@ -143,6 +144,25 @@ def test_threshold_of_a_check_that_the_profile_leaves_out_is_no_gap(metric, miss
         ("async def test_a(gpu): assert False", "test_a is async"),
         ("@probe()\ndef survey(bench): pass", "has a probe named 'survey' already"),
         ("@probe()\ndef mine(bench, survay): pass\ndef test_a(mine): pass", "did you mean 'survey'"),
+        ("@probe()\ndef mine(bench, mine): pass\ndef test_a(mine): pass", "the probe 'mine' needs itself"),
+        ("@probe()\ndef mine(bench): yield\ndef test_a(mine): pass", "the probe 'mine' must return"),
+        ("import pytest\npytest.skip('no')", "allow_module_level"),
+        ("import pytest\npytest.fail('no')", "line 2: Failed: no"),
+        ("import pytest\npytest.exit('no', 0)", "line 2: Exit: no"),
+        ("raise GeneratorExit", "line 1: GeneratorExit"),
+        (f"{FINE}def test_a(): yield", "test_a yields"),
+        (f"{FINE}async def test_a(): yield", "test_a is async"),
+        (f"{FINE}test_a = print", "test_a is not a function"),
+        (f"{FINE}def test_a(): pass\ndef test_a(): pass", "test_a is defined on line 2 and again on line 3"),
+        (f"class TestA:\n {FINE} {FINE}", "test_fine is defined on line 2 and again on line 3"),
+        (f"{FINE}class TestA:\n def __init__(self): pass\n {FINE}", "TestA has __init__"),
+        (f"{FINE}class TestA:\n def __new__(cls): pass\n {FINE}", "TestA has __new__"),
+        (f"{FINE}class A:\n {FINE}class TestA(A):\n def __init__(self): pass", "TestA has __init__"),
+        (f"{FINE}class TestA:\n class TestB:\n  def __init__(self): pass\n  {FINE}", "TestA.TestB has __init__"),
+        (f"import abc\n{FINE}class TestA(abc.ABC):\n @abc.abstractmethod\n {FINE}", "TestA is abstract"),
+        ("class TestA:\n @staticmethod\n async def test_a(): pass", "TestA.test_a is async"),
+        ("import unittest\nclass A(unittest.TestCase):\n async def test_a(self): pass", "A.test_a is async"),
+        ("import unittest\nclass A(unittest.TestCase):\n def test_a(self): yield", "A.test_a yields"),
     ],
 )
 def test_bad_python_file(tmp_path, text, said):
@@ -153,6 +173,30 @@ def test_bad_python_file(tmp_path, text, said):
     finally:
         PROBES.pop("mine", None)
     assert said in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"import unittest\nclass Cards(unittest.TestCase):\n {FINE}",
+        f"{FINE}class TestSettings:\n def __init__(self): pass",
+        f"{FINE}class TestA:\n __test__ = False\n def __init__(self): pass\n {FINE}",
+        f"import abc\nclass TestA(abc.ABC):\n @abc.abstractmethod\n {FINE}class TestB(TestA):\n {FINE}",
+        f"import pytest\n{FINE}@pytest.fixture\ndef test_data(): yield",
+        f"if True:\n {FINE}else:\n {FINE}",
+    ],
+)
+def test_python_file_that_loses_no_test_is_taken(tmp_path, text):
+    (path := tmp_path / "mine.py").write_text(text)
+    own_files.load([path])
+    assert own_files.module_of(path).__file__ == str(path)
+
+
+def test_file_that_another_imports_runs_once(tmp_path, capsys):
+    (tmp_path / "test_importing.py").write_text(f"import test_imported\n{FINE}")
+    (tmp_path / "test_imported.py").write_text(f"print('ran')\n{FINE}")
+    own_files.load(own_files.find([tmp_path]))
+    assert capsys.readouterr().out == "ran\n"
 
 
 def test_run_refuses_before_it_looks_for_a_cluster(tmp_path):

@@ -1,13 +1,17 @@
 """The examples, and other checks of a user's own, on one sandbox."""
 
+import json
 import shutil
+import sys
 
 import pytest
 import yaml
 
 from gpucert.cli import main
 from gpucert.kube import objects
+from gpucert.outcomes import OUTCOMES
 from support import ROOT
+from support.cli import gpucert
 from support.cluster import eventually, sandbox, tenant
 
 EXAMPLES = ROOT / "examples"
@@ -15,6 +19,7 @@ EXAMPLES = ROOT / "examples"
 NO_DISK_PROBE = {"min_disk_gib": 0}
 CONFIG = {"checks": [MATMUL | {"manifest": str(EXAMPLES / "config" / MATMUL["manifest"])}], **NO_DISK_PROBE}
 BOTH = ("--checks", EXAMPLES / "python", "-m", "own or team")
+CASES = ROOT / "tests/own_checks/cases"
 
 
 @pytest.fixture(scope="module")
@@ -163,3 +168,81 @@ def test_suite_takes_a_test_file_a_fixture_and_a_manifest(cluster, tmp_path):
     with cluster.changed("sliced", runtime="no-injection"):
         run = cluster.run("-m", "tools", env={"PYTHONPATH": str(tmp_path)})
     assert [run.check("tools.smi", each)["outcome"] for each in ("gpu", "sliced")] == ["passed", "failed"], run
+
+
+@pytest.fixture(scope="module", params=["gpucert run", "pytest -n 2"])
+def endings(request, cluster):
+    words = ("--checks", CASES / "endings.py", "--checks", CASES / "skipped.py", "-m", "own or cuda")
+    if request.param == "gpucert run":
+        return cluster.run(*words)
+    words += ("--kubeconfig", cluster.kubeconfig, "-n", "2", "-p", "no:cacheprovider", "--tb=no")
+    program = (sys.executable, "-m", "pytest")
+    return gpucert(cluster.folder, ROOT / "suites", *words, program=program, config={"namespace": "default"})
+
+
+def test_each_way_to_end_has_its_outcome_and_harms_no_other_check(endings, cluster):
+    assert (endings.code, endings.result["verdict"]) == (1, "fail"), endings
+    named = [(each, due) for each in endings.result["checks"] for due in OUTCOMES if f"own.{due}_" in each["id"]]
+    assert [(each["id"], each["outcome"], each["message"]) for each, due in named if each["outcome"] != due] == []
+    assert len(named) == 317, "a case was dropped"
+    assert endings.check("cuda.vectoradd", "sliced")["outcome"] == "passed"
+    assert not (endings.cwd / "never").exists()
+    assert cluster.leftovers() == []
+
+
+def test_failure_is_put_down_to_its_gpu(endings, cluster):
+    for check, outcome in [
+        ("own.failed_second_fixture", "failed"),
+        ("own.failed_subtest_of_one_gpu", "failed"),
+        ("own.untested_gpu_that_the_first_lacks", "untested"),
+    ]:
+        gpus = endings.check(check, "gpu")["gpus"]
+        assert [gpus[each]["outcome"] for each in sorted(uuids(cluster, "gpu"))] == ["passed", outcome]
+
+
+def test_message_names_the_cause(endings):
+    for check, node, words in [
+        ("own.failed_subtest_of_one_gpu", "gpu", "lanes, lane=1: assert (1, 1) != (1, 1)"),
+        ("own.failed_unittest_subtest", None, "number=1: assert 1 == 2"),
+        ("own.error_sys_exit_in_probe", "gpu", "SystemExit: 0"),
+        ("own.error_unplanned_probe", "gpu", "take it as an argument"),
+        ("own.error_unknown_probe", "gpu", "did you mean 'survey'"),
+        ("own.error_probe_without_a_node", None, "about the whole cluster"),
+        ("own.untested_gpu_that_the_second_leaves_out", "gpu", "a third is busy"),
+    ]:
+        assert words in endings.check(check, node)["message"]
+    assert endings.check("own.passed_unittest")["warnings"] == ["only a remark"]
+    assert "2 == 9" in endings.check("own.passed_advice_with_a_subtest", "gpu")["warnings"][0]
+
+
+def test_case_that_passes_hides_none_that_fails(endings):
+    cases = [each for each in endings.result["checks"] if (each["id"], each["node"]) == ("own.cases", "gpu")]
+    assert [(each["outcome"], each["message"][:4]) for each in cases] == [("failed", "[9] "), ("passed", "")]
+    results = [json.loads(each.read_text()) for each in endings.folder.glob("allure-results/*-result.json")]
+    assert len({each["historyId"] for each in results if each["name"].startswith("own.cases")}) == 4
+
+
+def test_skipped_file_is_reported(endings):
+    assert endings.check("own.skipped")["outcome"] == "not_applicable"
+    assert any("skipped.py" in each and "absent_module" in each for each in endings.result["notes"])
+
+
+def test_file_runs_once_in_a_process(endings):
+    processes = (endings.cwd / "imports").read_text().split()
+    assert len(processes) == len(set(processes)) > 0
+
+
+@pytest.mark.parametrize(
+    ("text", "workers"),
+    [
+        ("@pytest.mark.parametrize('typo', [1])\ndef test_a(): pass", "2"),
+        ("def pytest_generate_tests(): raise SystemExit\ndef test_a(): pass", "0"),
+        ("class A(unittest.TestCase):\n @OWN.check('a', None)\n def test_a(self): pass", "0"),
+    ],
+)
+def test_what_pytest_cannot_collect_is_refused_in_one_line(cluster, tmp_path, text, workers):
+    (path := tmp_path / "mine.py").write_text(f"import pytest, unittest\nfrom gpucert.checks import OWN\n{text}")
+    run = cluster.run("--checks", path, "-n", workers)
+    _, refusal = filter(None, run.output.splitlines())
+    assert (run.code, "mine.py" in refusal) == (4, True), run
+    assert cluster.leftovers() == []

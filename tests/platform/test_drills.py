@@ -17,6 +17,8 @@ LATENT = {
     "deaf-to-configs": ("drills.reslicing", "device-plugin"),
 }
 DRILLS = {check for check, _ in LATENT.values()}
+ROUTES = ("--checks", ROOT / "tests/own_checks/cases/drills.py")
+OWN = {f"own.{each}" for each in ("fixture", "need", "observe", "request", "declared", "suite", "own_drill")}
 
 
 @pytest.fixture(scope="module")
@@ -40,12 +42,20 @@ def test_healthy_node_recovers_with_the_shipped_roles_and_no_other_is_touched(cl
         cluster.apply((ROOT / f"manifests/rbac/{name}.yaml").read_text())
     account = cluster.service_account("gpucert", "gpucert")
     before, pods = node_labels(cluster), operands(cluster)
-    words = ("--disruptive", "--node", "gpu-1", "-m", "drills or metrics")
+    words = ("--disruptive", "--node", "gpu-1", *ROUTES, "-m", "drills or metrics or own", "-k", "not borrowed")
     run = cluster.run(*words, kubeconfig=account, config={"namespace": "gpucert"})
     assert run.code == 0, run
-    assert run.having("passed") > DRILLS | {"metrics.series"}
+    assert run.having("passed") > DRILLS | OWN | {"metrics.series"}
     assert node_labels(cluster) == before
     assert {node for node, _ in pods ^ operands(cluster)} == {"gpu-1"}
+
+
+def test_no_check_of_a_user_reaches_a_drill_without_the_flag(cluster):
+    pods = operands(cluster)
+    run = cluster.run(*ROUTES, "-m", "own or drills", "--node", "gpu-1")
+    assert operands(cluster) == pods
+    assert (run.code, run.having("untested")) == (5, OWN | {"own.borrowed"}), run
+    assert all("--disruptive" in each["message"] for each in run.result["checks"])
 
 
 def test_node_with_a_tenant_is_left_alone(cluster):

@@ -1,5 +1,7 @@
 """From what a test raised to its outcome, its message and the layer to blame."""
 
+import functools
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -9,9 +11,9 @@ from gpucert.checks import CURRENT, Check, Culprits, EachGpu, warn
 from gpucert.diagnosis import rules
 from gpucert.inventory.node import GpuNode
 from gpucert.outcomes import OUTCOMES, Blocked, ClusterFault, CouldNotAsk, NotApplicable, Problem, Unavailable, Untested
-from gpucert.probes.shard import as_problem
+from gpucert.probes.problems import as_problem, rank, worst
 from gpucert.results import CheckResult, GpuOutcome, Suspicion
-from gpucert.text import count, excerpt, some
+from gpucert.text import count, some
 
 CAUGHT = (Exception, pytest.fail.Exception, pytest.skip.Exception)
 
@@ -22,52 +24,88 @@ class Assessment:
     result: CheckResult
     suspicions: list[Suspicion] = field(default_factory=list)
     node: GpuNode | None = None
+    caught: tuple[type[BaseException], ...] = CAUGHT
+    """What ends only the test, and not whoever calls it."""
+    concluded: bool = field(default=False, init=False)
+    _of_parts: list[Problem] = field(default_factory=list, init=False)
 
     def call(self, test: Callable[..., object], arguments: dict[str, object]) -> None:
-        """Run a test: once, or once for each GPU if one of its arguments is an `EachGpu`."""
-        name, each = next(((k, v) for k, v in arguments.items() if isinstance(v, EachGpu)), (None, None))
-        if name is None or each is None:
+        """Run a test: once, or once for each GPU that any `EachGpu` among its arguments has."""
+        if not (tables := {name: each for name, each in arguments.items() if isinstance(each, EachGpu)}):
             return self._conclude(self._attempt(lambda: test(**arguments), None))
 
-        def on(value: object) -> Callable[[], object]:
-            return lambda: _raise(value) if isinstance(value, Problem) else test(**{**arguments, name: value})
+        def on(uuid: str) -> object:
+            entries = {name: _entry(name, each, uuid) for name, each in tables.items()}
+            if problem := worst(entries.values()):
+                raise problem
+            return test(**arguments | entries)
 
-        problems = {uuid: self._attempt(on(value), uuid) for uuid, value in sorted(each.by_uuid.items())}
+        uuids = sorted({uuid for each in tables.values() for uuid in each.by_uuid})
+        problems = {uuid: self._attempt(functools.partial(on, uuid), uuid) for uuid in uuids}
         self.result.gpus = {
             uuid: GpuOutcome(outcome=problem.outcome, message=str(problem)) if problem else GpuOutcome(outcome="passed")
             for uuid, problem in problems.items()
         }
-        worst = min((gpu.outcome for gpu in self.result.gpus.values()), key=OUTCOMES.index, default="not_applicable")
-        if each.left_out and OUTCOMES.index(each.left_out.outcome) < OUTCOMES.index(worst):
-            self._note(each.left_out, None)
-            return self._conclude(each.left_out)
+        least = min((gpu.outcome for gpu in self.result.gpus.values()), key=OUTCOMES.index, default="not_applicable")
+        left_out = worst(each.left_out for each in tables.values())
+        if left_out and OUTCOMES.index(left_out.outcome) < OUTCOMES.index(least):
+            self._note(left_out, None)
+            return self._conclude(left_out)
         if not problems:
             return self._conclude(Untested("no GPU was seen"))
-        concerned = {uuid: problem for uuid, problem in problems.items() if problem and problem.outcome == worst}
+        concerned = {uuid: problem for uuid, problem in problems.items() if problem and problem.outcome == least}
         self._conclude(next(iter(concerned.values()), None))
-        if concerned and worst != "not_applicable":
+        if concerned and least != "not_applicable":
             self.result.message = "; ".join(f"{uuid}: {problem}" for uuid, problem in concerned.items())
             self.result.unavailable = all(isinstance(problem, Unavailable) for problem in concerned.values())
         return self._merge_warnings()
 
+    def ended(self, error: BaseException | None) -> None:
+        """Something else has called the test."""
+        self._conclude(self._weigh(as_problem(error, asserting=True) if error else None, None))
+
+    def part_raised(self, label: str, error: BaseException) -> None:
+        """A subtest raised, and the test goes on. One that skips takes nothing from the others."""
+        if not isinstance(problem := as_problem(error, asserting=True), NotApplicable):
+            if label and problem is not error:
+                problem.args = (f"{label}: {problem}",)
+            self._of_parts.append(problem)
+
     def raised(self, error: BaseException) -> None:
-        """The test never ran, or its teardown broke."""
-        problem = _problem(error)
+        """The test never ran."""
+        problem = as_problem(error, asserting=True)
         self._note(problem, None)
         self._conclude(problem)
+
+    def worsened(self, error: BaseException) -> bool:
+        """Something raised after the test, as in its teardown. It counts only if it is worse than the outcome."""
+        problem = as_problem(error, asserting=True)
+        worse = rank(problem) < (OUTCOMES.index(self.result.outcome), self.result.unavailable)
+        if worse:
+            self.raised(problem)
+        return worse
 
     def _attempt(self, test: Callable[[], object], gpu: str | None) -> Problem | None:
         CURRENT.set((self.result, gpu))
         try:
-            test()
-        except CAUGHT as error:
-            problem = _problem(error)
-            if isinstance(problem, ClusterFault) and self.check.finding is None:
-                warn(str(problem))
-                return None
+            require_no_answer(test())
+        except self.caught as error:
+            return self._weigh(as_problem(error, asserting=True), gpu)
+        return self._weigh(None, gpu)
+
+    def _weigh(self, own: Problem | None, gpu: str | None) -> Problem | None:
+        """What one call of the test comes to, with its subtests."""
+        problems, self._of_parts = [*self._of_parts, *filter(None, [own])], []
+        if self.check.finding is None:
+            for each in problems:
+                if isinstance(each, ClusterFault):
+                    warn(str(each))
+            problems = [each for each in problems if not isinstance(each, ClusterFault)]
+        if problem := worst(problems):
+            if len(alike := [str(each) for each in problems if each.outcome == "failed"]) > 1:
+                problem = ClusterFault(some(alike, 4), problem.finding)
             self._note(problem, gpu)
-            return problem
-        return None
+        return problem
 
     def _note(self, problem: Problem, gpu: str | None) -> None:
         finding, nodes = problem.finding, (self.result.node,)
@@ -94,6 +132,7 @@ class Assessment:
             ]
 
     def _conclude(self, problem: Problem | None) -> None:
+        self.concluded = True
         self.result.outcome = problem.outcome if problem else "passed"
         self.result.message = str(problem or "")
         self.result.unavailable = isinstance(problem, Unavailable)
@@ -105,17 +144,21 @@ class Assessment:
             self.result.warnings = [f"all {count(len(self.result.gpus), 'GPU')}: {some(said)}"]
 
 
-def _raise(problem: Problem) -> None:
-    raise problem
+def require_no_answer(value: object) -> None:
+    """A test speaks by raising. What it returns instead must not be taken for a pass."""
+    if value is None:
+        return
+    if inspect.isawaitable(value) or inspect.isgenerator(value) or inspect.isasyncgen(value):
+        if inspect.iscoroutine(value):
+            value.close()
+        raise CouldNotAsk("the test is async or yields, so its body never ran")
+    if (shown := str(value)) == "False":  # numpy's too
+        raise ClusterFault("the test returned False")
+    if shown != "True":
+        warn(f"the test returned a {type(value).__name__}, which is not judged; use assert")
 
 
-def _problem(error: BaseException) -> Problem:
-    if isinstance(error, Problem):
-        return error
-    if isinstance(error, AssertionError | pytest.fail.Exception):
-        return ClusterFault(excerpt(str(error).partition("\nassert ")[0], 1000))
-    if isinstance(error, pytest.skip.Exception):
-        return NotApplicable(str(error))
-    if isinstance(error, pytest.FixtureLookupError):
-        return CouldNotAsk(f"there is no fixture named '{error.argname}'")
-    return as_problem(error)
+def _entry(name: str, each: EachGpu[object], uuid: str) -> object:
+    if uuid in each.by_uuid:
+        return each.by_uuid[uuid]
+    return each.left_out or Untested(f"'{name}' has nothing on this GPU")

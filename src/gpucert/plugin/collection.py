@@ -1,16 +1,25 @@
 """Which items there are: one for each check and subject, in the order in which a node gets to them."""
 
+import functools
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 import pytest
 
 from gpucert.checks import Check
+from gpucert.outcomes import NotApplicable, Problem
 from gpucert.plugin.job import Job
 from gpucert.plugin.own_tests import OwnTests
 from gpucert.probes.probe import Probe, in_order
+from gpucert.probes.problems import as_problem
 from gpucert.run.plan import Plan
+
+T = TypeVar("T")
+
+HALTED = pytest.StashKey[Problem]()
+"""How an item ends, where that is known before it runs. No probe runs for its sake."""
 
 
 def check_of(item: pytest.Item) -> Check | None:
@@ -23,15 +32,41 @@ def node_of(item: pytest.Item) -> str | None:
     return name if isinstance(name, str) else None
 
 
+def case_of(item: pytest.Item) -> str | None:
+    """What tells it from the other items of a parametrised test on its node."""
+    if not (hasattr(item, "callspec") and item.callspec.params.keys() - {"node", "entry"}):
+        return None
+    case: str = item.callspec.id
+    node = node_of(item)
+    return case.removesuffix(f"-{node}") if case.endswith(f"-{node}") else case.removeprefix(f"{node}-")
+
+
 def needs_of(item: pytest.Item) -> list[str]:
     """The names of its fixtures, among which are its probes."""
+    if HALTED in item.stash:
+        return []
     check = check_of(item)
     return [*getattr(item, "fixturenames", ()), *([check.probe] if check and check.probe else [])]
 
 
 def subjects(plan: Plan, job: Job, check: Check) -> dict[str, list[str]]:
     """The nodes that get an item, each with the nodes that it stands for."""
-    names = [name for name, node in plan.cluster.nodes.items() if check.applies(node)]
+    answers = {name: _asked(check.applies, node) for name, node in plan.cluster.nodes.items()}
+    unknown: dict[str, list[str]] = {name: [] for name, each in answers.items() if isinstance(each, Problem)}
+    return _chosen(plan, job, check, [name for name, each in answers.items() if each is True]) | unknown
+
+
+def _asked(question: Callable[[T], object], about: T) -> bool | Problem:
+    """A suite's `applies` or `joins` may be a user's. Where it raises, an item is made to report that."""
+    try:
+        return bool(question(about))
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
+        return as_problem(error)
+
+
+def _chosen(plan: Plan, job: Job, check: Check, names: list[str]) -> dict[str, list[str]]:
     if job.rerun:
         eligible, chosen = set(names), {}
         for node, others in job.rerun.subjects.get(check.id, []):
@@ -65,12 +100,14 @@ class Collection:
     def __init__(self, plan: Plan, job: Job, *, worker: bool, shard: int | None = None) -> None:
         """With a `shard`, the other shards' nodes get no item."""
         self._plan, self._job, self._worker, self._shard = plan, job, worker, shard
+        self._own_tests = OwnTests(job.own_files, worker=worker)
         self.gate: list[pytest.Item] = []
         """Kept apart from the session's items, since no selection applies to them."""
         self.suites: dict[str, pytest.MarkDecorator] = {}
+        self._joins = functools.cache(lambda suite: _asked(suite.joins, plan) if suite.joins else False)
 
     def pytest_configure(self, config: pytest.Config) -> None:
-        config.pluginmanager.register(OwnTests(self._job.own_files))
+        config.pluginmanager.register(self._own_tests)
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         if family := metafunc.definition.get_closest_marker("gpucert_each"):
@@ -92,7 +129,7 @@ class Collection:
     def _in_profile(self, config: pytest.Config, check: Check) -> bool:
         if self._job.rerun:
             return check.id in self._job.rerun.subjects
-        joins = bool(check.suite.joins and check.suite.joins(self._plan))
+        joins = bool(self._joins(check.suite))
         return bool(config.option.markexpr) or self._plan.profile in check.profiles or joins
 
     def _parametrize_each(self, metafunc: pytest.Metafunc, checks: list[Check]) -> None:
@@ -112,6 +149,20 @@ class Collection:
         else:
             item.add_marker(self._marker(item.config, check))
             item.extra_keyword_matches.add(check.id)
+            if problem := self._halting(item, check):
+                item.stash[HALTED] = problem
+
+    def _halting(self, item: pytest.Item, check: Check) -> Problem | None:
+        node = self._plan.cluster.nodes.get(node_of(item) or "")
+        for answer in (self._joins(check.suite), node and _asked(check.applies, node)):
+            if isinstance(answer, Problem):
+                return answer
+        for mark in item.iter_markers():  # pytest would skip it too, but only after its probes had run
+            if mark.name == "skip":
+                return NotApplicable(str(mark.kwargs.get("reason", next(iter(mark.args), "it is marked to skip"))))
+            if mark.name == "skipif" and any(each is True for each in mark.args):
+                return NotApplicable(str(mark.kwargs.get("reason", "it is marked to skip")))
+        return None
 
     def _marker(self, config: pytest.Config, check: Check) -> pytest.MarkDecorator:
         if (suite := check.suite.name) not in self.suites:

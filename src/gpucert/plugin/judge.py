@@ -12,13 +12,16 @@ import pytest
 from _pytest.runner import runtestprotocol
 from pydantic import BaseModel
 
+from gpucert.checks import CURRENT
+from gpucert.errors import suggest
 from gpucert.inventory.node import GpuNode
 from gpucert.outcomes import Blocked, ClusterFault, CouldNotAsk
-from gpucert.plugin.assessment import CAUGHT, Assessment
-from gpucert.plugin.collection import check_of, node_of, subjects, work_of
+from gpucert.plugin.assessment import Assessment
+from gpucert.plugin.collection import HALTED, case_of, check_of, node_of, subjects, work_of
+from gpucert.plugin.endings import ASSESSMENT, Endings
 from gpucert.plugin.job import Job
 from gpucert.plugin.recorder import Recorder
-from gpucert.probes.probe import in_order
+from gpucert.probes.probe import PROBES, in_order
 from gpucert.probes.shard import Shard
 from gpucert.probes.trail import Trail
 from gpucert.report import live
@@ -28,8 +31,6 @@ from gpucert.run.plan import Plan
 LOGS, LOG_TAIL = 3, 1500
 GC_THRESHOLD = 20_000
 """New objects between collections. At Python's 700, thousands of long-lived items are searched over and over."""
-
-_ASSESSMENT = pytest.StashKey[Assessment]()
 
 
 class Record(BaseModel):
@@ -53,6 +54,7 @@ class Judge:
 
     @pytest.hookimpl(trylast=True)
     def pytest_configure(self, config: pytest.Config) -> None:
+        config.pluginmanager.register(Endings())
         config.add_cleanup(self.close)
         gc.set_threshold(GC_THRESHOLD)
 
@@ -76,15 +78,18 @@ class Judge:
     @pytest.fixture
     def node(self) -> GpuNode:
         """The node that this item is about."""
-        return self._plan.cluster.nodes[self._item.callspec.params["node"]]
+        return self._plan.cluster.nodes[self._node_name()]
 
     @pytest.fixture(scope="session")
     def observe(self) -> Callable[[str], object]:
         """Gives what a probe observed on the item's node, or raises its problem."""
 
         def observation(name: str) -> object:
-            node = self._item.callspec.params["node"]
+            node = self._node_name()
+            self._require_allowed(name, node)
             shard = self._shard(self._item.session, node)
+            if not shard.runs(node, name):
+                raise CouldNotAsk(f"the probe '{name}' was not planned: take it as an argument, or name it in `probe=`")
             for each in in_order([name]):
                 run = shard.result(node, each.name)
                 self._trails[each.name] = run.trail
@@ -99,10 +104,24 @@ class Judge:
 
         return observation
 
+    def _node_name(self) -> str:
+        if not (name := node_of(self._item)):
+            raise CouldNotAsk(
+                "the test is about the whole cluster, and has no node; write a function that takes `node`"
+            )
+        return name
+
+    def _require_allowed(self, probe: str, node: str) -> None:
+        if probe not in PROBES:
+            raise CouldNotAsk(f"there is no probe named '{probe}'; {suggest(probe, PROBES)}")
+        if refusal := PROBES[probe].refusal(self._plan, node):
+            raise refusal
+
     def _shard(self, session: pytest.Session, node: str) -> Shard:
         number = self._plan.shard_of(node)
         if number not in self._shards:
-            work = {k: probes for k, probes in work_of(session.items).items() if self._plan.shard_of(k) == number}
+            due = work_of(session.items).items()
+            work = {k: probes for k, probes in due if self._plan.shard_of(k) == number and self._items_left[k]}
             self._shards[number] = Shard(self._plan, work, functools.partial(live.tell, self._plan.scratch))
         return self._shards[number]
 
@@ -113,7 +132,7 @@ class Judge:
         item.ihook.pytest_runtest_logreport(report=runtestprotocol(item, log=False, nextitem=nextitem)[-1])
         return True
 
-    @pytest.hookimpl(wrapper=True, trylast=True)
+    @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
         self._item: Any = item  # for the fixtures: pytest builds `request` anew for each that asks
         if not (check := check_of(item)):
@@ -125,43 +144,37 @@ class Judge:
             outcome="error",
             message="the check did not run",
             requirement=_requirement(getattr(item, "function", None)),
-            stands_for=self._subjects(check)[node] if node else [],
+            stands_for=self._subjects(check).get(node, []) if node else [],
         )
-        assessment = item.stash[_ASSESSMENT] = Assessment(check, result, node=self._plan.cluster.nodes.get(node or ""))
+        item.stash[ASSESSMENT] = Assessment(
+            check, result, node=self._plan.cluster.nodes.get(node or ""), caught=(BaseException,)
+        )
+        CURRENT.set((result, None))
         self._trails, self._started = {}, time.monotonic()
-        try:
-            return (yield)
-        except CAUGHT as error:
-            assessment.raised(error)
-        return _end_as(result)
+        return (yield)
 
     @pytest.hookimpl(specname="pytest_runtest_setup", tryfirst=True)
     def pytest_runtest_setup_refusal(self, item: pytest.Item) -> None:
+        if problem := item.stash.get(HALTED, None):
+            raise problem
         if node := node_of(item):
             if self.abandoned:
                 raise CouldNotAsk(self.abandoned)
             if problem := self._plan.withdrawn(self._plan.cluster.nodes[node]):
                 raise problem
+        if (check := check_of(item)) and check.probe:
+            self._require_allowed(check.probe, self._node_name())
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
-        if not (assessment := pyfuncitem.stash.get(_ASSESSMENT, None)):
-            return None
-        names = _parameters(pyfuncitem.obj)
-        assessment.call(pyfuncitem.obj, {name: pyfuncitem.funcargs[name] for name in names})
-        _end_as(assessment.result)
-        return True
-
-    @pytest.hookimpl(wrapper=True)
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if call.when == "teardown" and (assessment := item.stash.get(_ASSESSMENT, None)):
-            if call.excinfo and assessment.result.outcome != "failed":
-                assessment.raised(call.excinfo.value)
+        if call.when == "teardown" and (assessment := item.stash.get(ASSESSMENT, None)):
+            if assessment.result.message and (case := case_of(item)):
+                assessment.result.message = f"[{case}] {assessment.result.message}"
             report.gpucert = self._record(assessment).model_dump_json()  # type: ignore[attr-defined]
-            del item.stash[_ASSESSMENT]
+            del item.stash[ASSESSMENT]
         return report
 
     def _record(self, assessment: Assessment) -> Record:
@@ -173,6 +186,7 @@ class Judge:
             result.logs = {each.name: str(each.content)[-LOG_TAIL:] for each in texts[-LOGS:]}
         if test := self._recorder.current:
             self._recorder.writer.describe(test, result, shown, self._plan.cluster)
+            self._recorder.set_apart(test)
         record = Record(
             check=result,
             suspicions=assessment.suspicions,
@@ -191,16 +205,3 @@ class Judge:
 @functools.cache
 def _requirement(test: object) -> str:
     return inspect.getdoc(test) or ""
-
-
-@functools.cache
-def _parameters(test: Callable[..., object]) -> tuple[str, ...]:
-    return tuple(inspect.signature(test).parameters)
-
-
-def _end_as(result: CheckResult) -> None:
-    """Give pytest the nearest outcome that it has, with no traceback."""
-    if result.outcome in ("failed", "error"):
-        raise pytest.fail.Exception(f"[{result.layer or 'error'}] {result.message}", pytrace=False) from None
-    if result.outcome != "passed":
-        raise pytest.skip.Exception(f"{result.outcome}: {result.message}", _use_item_location=True) from None

@@ -6,6 +6,7 @@ follow every fixture, which costs more than a check does, and some take time in 
 
 import functools
 import uuid
+from collections import Counter
 from collections.abc import Generator
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ class Recorder:
     def __init__(self, config: pytest.Config, run_folder: Path) -> None:
         self.writer = allure.Writer(run_folder)
         self._of_function: dict[str, dict[str, Any]] = {}
+        self._histories: Counter[str | None] = Counter()
         helpers = [self.writer]
         listener: AllureListener = config.pluginmanager.get_plugin("allure_listener")
         if listener is None:  # with --alluredir it is there already, hooks and all
@@ -39,6 +41,12 @@ class Recorder:
     def current(self) -> model2.TestResult | None:
         found: model2.TestResult | None = self._reporter.get_test(None)
         return found
+
+    def set_apart(self, test: model2.TestResult) -> None:
+        """Allure takes results with one history for retries, and would show only the last case of a check."""
+        self._histories[test.historyId] += 1
+        if (number := self._histories[test.historyId]) > 1:
+            test.historyId = md5(f"{test.historyId} {number}")
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
