@@ -1,0 +1,31 @@
+"""What a node's probes would ask for, told without running them."""
+
+from collections.abc import Iterable
+
+from gpucert.inventory.node import GpuNode
+from gpucert.outcomes import FINE
+from gpucert.probes.budget import Demand
+from gpucert.probes.probe import Probe
+from gpucert.probes.problems import as_problem
+from gpucert.run.plan import Plan
+from gpucert.text import excerpt
+
+
+def foresee(plan: Plan, node: GpuNode, probes: Iterable[Probe]) -> tuple[list[tuple[Probe, Demand]], list[str]]:
+    """Those that would start pods, each with its demand; and why any other could not run."""
+    demands, reasons = [], []
+    for probe in probes:
+        try:
+            if refusal := probe.refusal(plan, node.name):
+                reasons.append(str(refusal))
+                continue
+            if probe.wants:
+                probe.wants(node)
+            if probe.demand:
+                demands.append((probe, probe.demand_on(node, plan.config)))
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            if (problem := as_problem(error)).outcome not in FINE:
+                reasons.append(f"the probe '{probe.name}': {excerpt(str(problem))}")
+    return demands, reasons
