@@ -184,7 +184,7 @@ def test_each_way_to_end_has_its_outcome_and_harms_no_other_check(endings, clust
     assert (endings.code, endings.result["verdict"]) == (1, "fail"), endings
     named = [(each, due) for each in endings.result["checks"] for due in OUTCOMES if f"own.{due}_" in each["id"]]
     assert [(each["id"], each["outcome"], each["message"]) for each, due in named if each["outcome"] != due] == []
-    assert len(named) == 317, "a case was dropped"
+    assert len(named) == 320, "a case was dropped"
     assert endings.check("cuda.vectoradd", "sliced")["outcome"] == "passed"
     assert not (endings.cwd / "never").exists()
     assert cluster.leftovers() == []

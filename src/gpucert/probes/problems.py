@@ -1,5 +1,6 @@
 """What an exception means for a check, whatever raised it."""
 
+import re
 import unittest
 from collections.abc import Iterable
 
@@ -8,6 +9,9 @@ import pytest
 from gpucert.kube.client import ApiError
 from gpucert.outcomes import OUTCOMES, ClusterFault, CouldNotAsk, NotApplicable, Problem, Unavailable, Untested
 from gpucert.text import excerpt
+
+_MISUSED_FIXTURE = re.compile("^ScopeMismatch: | requested an async fixture ")
+"""pytest raises these as it does a failure, but they say nothing of the cluster."""
 
 
 def as_problem(error: BaseException, *, asserting: bool = False) -> Problem:
@@ -19,11 +23,13 @@ def as_problem(error: BaseException, *, asserting: bool = False) -> Problem:
     if isinstance(error, ApiError):
         return Untested(str(error)) if error.denied else CouldNotAsk(str(error))
     if isinstance(error, pytest.skip.Exception | unittest.SkipTest):
-        return NotApplicable(str(error))
+        return NotApplicable(_words(error))
     if isinstance(error, pytest.xfail.Exception):
-        if (reason := error.msg or "").startswith("[NOTRUN]"):
+        if (reason := _words(error)).startswith("[NOTRUN]"):
             return Untested(f"xfail keeps it from running:{reason.removeprefix('[NOTRUN]')}")
         return ClusterFault(f"it fails as expected, which only a waiver excuses: {reason}".removesuffix(": "))
+    if isinstance(error, pytest.fail.Exception) and _MISUSED_FIXTURE.search(_words(error)):
+        return CouldNotAsk(_words(error).partition("\n")[0])
     if isinstance(error, pytest.fail.Exception) or (asserting and isinstance(error, AssertionError)):
         return ClusterFault(excerpt(_words(error).partition("\nassert ")[0], 1000))
     if isinstance(error, pytest.FixtureLookupError):
@@ -49,6 +55,6 @@ def worst(problems: Iterable[object]) -> Problem | None:
 
 def _words(error: BaseException) -> str:
     try:
-        return str(error)
+        return str(error).encode(errors="backslashreplace").decode()  # JSON cannot hold a lone surrogate
     except Exception:
         return ""

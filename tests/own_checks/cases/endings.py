@@ -109,6 +109,19 @@ def test_untested_although_its_teardown_skips(skips_afterwards):
     raise Untested("said so")
 
 
+@pytest.fixture(scope="module")
+def too_wide(node):
+    return node
+
+
+def test_error_scope_of_a_fixture(too_wide):
+    pass
+
+
+def test_failed_with_words_that_are_no_unicode():
+    pytest.fail(os.fsdecode(b"\xff"))
+
+
 # Several fixtures for each GPU
 
 
