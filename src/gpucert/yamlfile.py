@@ -1,45 +1,80 @@
 """Read a YAML file of the user's into a model, or say exactly what is wrong with it."""
 
-from collections.abc import Hashable, Iterator
+import re
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    GetCoreSchemaHandler,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
+from pydantic_core import CoreSchema
 
+from gpucert import yamltree
 from gpucert.errors import BadUsage, suggest
 from gpucert.text import excerpt
 
 MAX_BYTES = 4 * 2**20
 MAX_VALUES = 500_000
+MAX_COLLECTIONS = 100_000
+MAX_CHARACTERS = 16 * 2**20
+MAX_DEPTH = 100
+MOST_KEYS = 1000
 MOST_ERRORS = 20
 
 M = TypeVar("M", bound=BaseModel)
 
 
+def _refuse_booleans_read_as_numbers(written: object, value: object) -> None:
+    if isinstance(written, bool) and type(value) in (int, float):
+        raise ValueError(f"{str(written).lower()} is not a number")
+    if isinstance(written, dict) and isinstance(value, dict):
+        _refuse_booleans_read_as_numbers(list(written.items()), list(value.items()))
+    elif written is not value and isinstance(written, list | tuple | set) and isinstance(value, list | tuple):
+        for each, read_as in zip(written, value, strict=False):
+            if each is not read_as:
+                _refuse_booleans_read_as_numbers(each, read_as)
+
+
+def _fail_fast(schema: Any) -> None:
+    """Stop at the first bad entry of each list, since a hundred thousand mistakes would fill the memory."""
+    if schema["type"] == "list":
+        schema["fail_fast"] = True
+    inner = [schema[key] for key in ("schema", "items_schema", "values_schema") if isinstance(schema.get(key), dict)]
+    for each in (*inner, *(schema["fields"].values() if schema["type"] == "model-fields" else ())):
+        _fail_fast(each)
+
+
 class Strict(BaseModel):
-    """A part of a user's file: an unknown key is an error."""
+    """A part of a user's file: an unknown key is an error, and a boolean is no number."""
 
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
 
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _no_boolean_as_number(cls, written: object, handler: ValidatorFunctionWrapHandler) -> object:
+        _refuse_booleans_read_as_numbers(written, value := handler(written))
+        return value
 
-class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    raise yaml.MarkedYAMLError(
-                        problem=f"the key '{key.value}' is repeated", problem_mark=key.start_mark
-                    )
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
+    @model_validator(mode="before")
+    @classmethod
+    def _few_keys(cls, data: object) -> object:
+        if isinstance(data, dict) and len(data) > MOST_KEYS:
+            raise ValueError(f"there are {len(data):,} keys, and most of them are unknown")
+        return data
 
-
-# Decimals and dates stay text until the model says what they are: as a float, the version 570.10 would be 570.1.
-for _tag in ("float", "timestamp"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: type[BaseModel], handler: GetCoreSchemaHandler) -> CoreSchema:
+        _fail_fast(schema := handler(source))
+        return schema
 
 
 def load(path: Path, model: type[M]) -> M:
@@ -55,13 +90,15 @@ def validate(path: Path, data: object, model: type[M]) -> M:
 
 def describe(error: ValidationError, model: type[BaseModel]) -> Iterator[str]:
     for each in error.errors():
-        key = ".".join(map(str, each["loc"]))
+        # A key such as `value:hunter2` or `TOKEN=hunter2` has its value in it.
+        steps = [re.sub(r"([:=\s]).+", r"\1...", str(step)[:100], flags=re.DOTALL) for step in each["loc"]]
+        key = ".".join(steps)
         if each["type"] == "extra_forbidden":
-            yield f"unknown key '{key}'; {suggest(str(each['loc'][-1]), _keys_at(model, each['loc'][:-1]))}"
+            yield f"unknown key '{key}'; {suggest(steps[-1], _keys_at(model, each['loc'][:-1]))}"
         elif each["type"] == "model_type":
             yield f"{key or 'the file'} must hold keys with values"
         else:
-            yield f"{key or 'the file'}: {each['msg'].removeprefix('Value error, ')}"
+            yield f"{key or 'the file'}: {excerpt(each['msg'].removeprefix('Value error, '))}"
 
 
 def read(path: Path) -> object:
@@ -70,34 +107,16 @@ def read(path: Path) -> object:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise BadUsage(f"{path}: the file is larger than {MAX_BYTES // 2**20} MiB")
-        _refuse_alias_bomb(path, yaml.compose(data, _Loader))
-        return yaml.load(data, _Loader)
+        return yamltree.parse(data, yamltree.Size(MAX_VALUES, MAX_COLLECTIONS, MAX_CHARACTERS, MAX_DEPTH))
     except OSError as error:
         raise BadUsage(f"{path}: {error.strerror}") from None
+    except yamltree.TooLarge as error:
+        raise BadUsage(f"{path}: {error}") from None
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise BadUsage(f"{path}, line {line}: not valid YAML: {error.problem}") from None
+        mark = error.problem_mark or error.context_mark
+        raise BadUsage(f"{path}, line {mark.line + 1 if mark else 1}: not valid YAML: {error.problem}") from None
     except yaml.YAMLError:
         raise BadUsage(f"{path}: not a text file; save it as UTF-8") from None
-    except ValueError as error:
-        raise BadUsage(f"{path}: not valid YAML: {excerpt(str(error), 100)}") from None
-    except RecursionError:
-        raise BadUsage(f"{path}: the values are nested too deeply") from None
-
-
-def _refuse_alias_bomb(path: Path, root: yaml.Node | None) -> None:
-    pending = [root]
-    for _ in range(MAX_VALUES):
-        if not pending:
-            return
-        node = pending.pop()
-        if isinstance(node, yaml.SequenceNode):
-            pending += node.value
-        elif isinstance(node, yaml.MappingNode):
-            pending += [part for pair in node.value for part in pair]
-        if len(pending) > MAX_VALUES:
-            break
-    raise BadUsage(f"{path}: with its aliases expanded, the file has more than {MAX_VALUES:,} values")
 
 
 def _keys_at(model: type[BaseModel], location: tuple[int | str, ...]) -> list[str]:

@@ -9,7 +9,7 @@ from gpucert import yamlfile
 from gpucert.config.jobs import JobExpectations, JobSettings
 from gpucert.config.own import OwnSettings
 from gpucert.config.platform import PlatformImages, PlatformSettings
-from gpucert.config.values import Count, Duration, Image, Name, Section, VersionRule
+from gpucert.config.values import Count, Duration, Image, Name, Section, VersionRule, numbers_are_numbers
 from gpucert.config.workloads import WorkloadImages, WorkloadSettings
 
 DEFAULT_FILE = Path("gpucert.yaml")
@@ -77,6 +77,7 @@ class Patches(Section):
         guarded |= {"activeDeadlineSeconds", "restartPolicy", "parallelism"}
         if refused := sorted(guarded & patch.get("spec", {}).keys()):
             raise ValueError(f"spec.{refused[0]} keeps probes safe and cannot be patched")
+        numbers_are_numbers(patch.get("spec"))
         return patch
 
 

@@ -11,12 +11,17 @@ from gpucert.config.values import Duration, Section, beside_the_file
 
 Profile = Literal["smoke", "acceptance", "nightly", "benchmark"]
 
+MOST_CHECKS = 1000
+LONGEST_PATTERN = 10_000
+
 
 def compiled(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern, re.MULTILINE)
 
 
 def _pattern(text: str) -> str:
+    if len(text) > LONGEST_PATTERN:
+        raise ValueError(f"a pattern may have {LONGEST_PATTERN:,} characters")
     try:
         matches_anything = compiled(text).search("")
     except (re.error, OverflowError, RecursionError) as error:
@@ -40,9 +45,11 @@ def manifest_file(path: object, info: ValidationInfo) -> OwnPod:
 
 def _distinct(names: list[str]) -> None:
     """Pod names cannot tell a hyphen from an underscore."""
-    plain = [each.replace("_", "-") for each in names]
-    for name in (each for number, each in enumerate(names) if plain[number] in plain[:number]):
-        raise ValueError(f"the name '{name}' is used twice")
+    seen = set()
+    for name in names:
+        if (plain := name.replace("_", "-")) in seen:
+            raise ValueError(f"the name '{name}' is used twice")
+        seen.add(plain)
 
 
 Pattern = Annotated[str, AfterValidator(_pattern)]
@@ -92,6 +99,14 @@ class OwnSettings(Section):
 
     checks: list[OwnCheck] = []
     """Pods of your own, to be run on every GPU. See [writing checks](writing-checks.md)."""
+
+    @field_validator("checks", mode="before")
+    @classmethod
+    def _not_too_many(cls, checks: object) -> object:
+        """Each has a file to be read."""
+        if isinstance(checks, list) and len(checks) > MOST_CHECKS:
+            raise ValueError(f"there are more than {MOST_CHECKS:,} checks")
+        return checks
 
     @model_validator(mode="after")
     def _checks_can_run(self) -> "OwnSettings":

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, ConfigDict, Field, PositiveInt, field_valid
 from pydantic.alias_generators import to_camel
 
 from gpucert import yamlfile
-from gpucert.config.values import Image, Name, Section
+from gpucert.config.values import Image, Name, Section, numbers_are_numbers
 from gpucert.errors import BadUsage
 
 GPU = "nvidia.com/gpu"
@@ -177,6 +177,11 @@ class Volume(_Part):
     secret: dict[str, Any] | None = None
     persistent_volume_claim: dict[str, Any] | None = None
 
+    @model_validator(mode="after")
+    def _sources_have_numbers(self) -> "Volume":
+        numbers_are_numbers([self.empty_dir, self.config_map, self.secret])
+        return self
+
 
 class Spec(_Part):
     IGNORED = ("restartPolicy", "terminationGracePeriodSeconds", "tolerations", "runtimeClassName", "dnsPolicy")
@@ -206,8 +211,9 @@ class Spec(_Part):
 
     @model_validator(mode="after")
     def _mounts_have_volumes(self) -> "Spec":
+        names = {each.name for each in self.volumes}
         for mount in self.containers[0].volume_mounts:
-            if mount.name not in {each.name for each in self.volumes}:
+            if mount.name not in names:
                 raise ValueError(f"there is no volume '{mount.name}' to mount")
         return self
 

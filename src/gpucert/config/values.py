@@ -1,5 +1,6 @@
 """The kinds of value that `gpucert.yaml` holds."""
 
+import contextlib
 import re
 from pathlib import Path
 from typing import Annotated, NamedTuple
@@ -10,14 +11,23 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, mod
 
 from gpucert.yamlfile import Strict
 
+_LONGEST = 1000
+"""Of a duration or a version rule."""
+_NUMERIC = re.compile(
+    r"(Seconds|Limit|LimitPerIndex|User|Groups?|Mode|[pP]ort|Threshold|Skew|Domains|Indexes|AfterFinished)$"
+    r"|^(mode|weight|completions|divisor)$"
+)
+"""The keys under which Kubernetes has a number or a quantity in a pod or a Job."""
+_AMOUNTS = ("limits", "requests", "overhead")
+
 
 def seconds(value: object) -> float:
     """Read a duration as kubectl writes it (`90s`, `1h30m`). A bare number counts seconds."""
     text = str(value).strip()
-    try:
-        length = durationpy.from_str(text + "s" if text[-1:].isdigit() else text).total_seconds()
-    except ValueError:
-        length = -1
+    length = -1.0
+    with contextlib.suppress(ValueError, OverflowError):
+        if len(text) <= _LONGEST:
+            length = durationpy.from_str(text + "s" if text[-1:].isdigit() else text).total_seconds()
     if length < 0:
         raise ValueError(f"'{value}' is not a duration such as 90s or 10m")
     return float(length)
@@ -50,8 +60,22 @@ def driver_specifier(text: str) -> SpecifierSet:
 
 
 def _version_rule(text: str) -> str:
+    if len(text) > _LONGEST:
+        raise ValueError("it is too long for a version rule")
     driver_specifier(text)
     return text
+
+
+def numbers_are_numbers(part: object, key: str = "", above: str = "") -> None:
+    """For a part of a Kubernetes object that is passed on as it is."""
+    if isinstance(part, bool) and (above in _AMOUNTS or _NUMERIC.search(key[-50:])):
+        raise ValueError(f"{key}: {str(part).lower()} is not a number")
+    if isinstance(part, list):
+        for each in part:
+            numbers_are_numbers(each, key, above)
+    elif isinstance(part, dict):
+        for name, each in part.items():
+            numbers_are_numbers(each, str(name), key)
 
 
 def beside_the_file(path: Path, info: ValidationInfo) -> Path:

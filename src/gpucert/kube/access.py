@@ -79,7 +79,8 @@ def _read(path: Path) -> dict[str, object]:
         document = yaml.safe_load(path.read_bytes()) or {}
     except OSError as error:
         raise GpucertError(f"cannot read the kubeconfig {path}: {error.strerror}") from None
-    except yaml.YAMLError as error:  # its text quotes the line, which may hold a token
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError, TypeError, RecursionError) as error:
+        # A bad value of a tag raises any of these, and their text may quote a token.
         mark = getattr(error, "problem_mark", None)
         raise GpucertError(
             f"the kubeconfig {path} is not valid YAML" + (f" (line {mark.line + 1})" if mark else "")
