@@ -4,6 +4,7 @@ It needs only the standard library, since nothing promises more of the TensorRT 
 weights in a file of their own, in the order of `tensors()`. Those are seeded unless $MODEL_FORMAT is set.
 """
 
+import base64
 import gzip
 import hashlib
 import json
@@ -14,9 +15,10 @@ import struct
 import sys
 import urllib.request
 from collections.abc import Iterator
-from http.client import HTTPException
+from http.client import HTTPException, InvalidURL
 from pathlib import Path
 from statistics import NormalDist
+from urllib.parse import unquote, urlsplit
 
 SIDE = 224
 BLOCKS, GROWTH = (6, 12, 24, 16), 32
@@ -96,14 +98,27 @@ def normalised(planes: bytes, colours: tuple[tuple[float, float], ...]) -> bytes
     )
 
 
+def _request(url: str) -> urllib.request.Request:
+    """urllib would take a login for a part of the host's name. A redirect does not get it."""
+    parts = urlsplit(url)
+    login, _, host = parts.netloc.rpartition("@")
+    request = urllib.request.Request(parts._replace(netloc=host).geturl())
+    if login:
+        pair = unquote(login if ":" in login else f"{login}:")
+        request.add_unredirected_header("Authorization", f"Basic {base64.b64encode(pair.encode()).decode()}")
+    return request
+
+
 def fetch() -> bytes:
     """The user's model file, downloaded at most once."""
     path = Path(os.environ.get("MODEL_FILE") or Path(os.environ["SCRATCH"], "download"))
     try:
         if (url := os.environ.get("MODEL_SECRET_URL")) and not path.exists():
-            with urllib.request.urlopen(url, timeout=60) as reply, path.open("wb") as file:
+            with urllib.request.urlopen(_request(url), timeout=60) as reply, path.open("wb") as file:
                 shutil.copyfileobj(reply, file)
         content = path.read_bytes()
+    except (InvalidURL, ValueError):  # their text quotes the URL, which may hold a password
+        sys.exit("cannot get the model: its URL is malformed")
     except (OSError, HTTPException) as error:
         sys.exit(f"cannot get the model: {error}")
     found, wanted = hashlib.sha256(content).hexdigest(), os.environ.get("MODEL_SHA256")

@@ -7,12 +7,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from gpucert import __version__, options
-from gpucert.errors import BadUsage, GpucertError
-from gpucert.text import printable
+from gpucert import __version__, mishaps, options
+from gpucert.errors import BadUsage
+
+
+class _Answered(SystemExit):
+    """By --help or --version. Any other exit is a crash."""
 
 
 class _Parser(argparse.ArgumentParser):
+    def exit(self, status: int = 0, message: str | None = None) -> NoReturn:
+        raise _Answered(status)
+
     def error(self, message: str) -> NoReturn:
         raise BadUsage(f"{message}; see `{self.prog} --help`")
 
@@ -75,12 +81,10 @@ def parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    try:
+
+    def command() -> int:
         arguments = parser().parse_args(words)
         arguments.words = words[1:]
         return int(importlib.import_module(f"gpucert.commands.{arguments.command}").main(arguments))
-    except GpucertError as error:
-        print(f"gpucert: {printable(str(error))}", file=sys.stderr)
-        return error.exit_code
-    except KeyboardInterrupt:
-        return 2
+
+    return mishaps.exit_code(command, passing=(_Answered,))

@@ -1,5 +1,6 @@
 """Writing files that others may be reading."""
 
+import contextlib
 import os
 import secrets
 import shutil
@@ -22,6 +23,6 @@ def replace(path: Path, text: str) -> None:
             shutil.copymode(path, draft)
         draft.replace(path)
     except OSError as error:
-        if os.path.lexists(draft):
+        with contextlib.suppress(OSError):
             draft.unlink()
         raise GpucertError(f"cannot write {path}: {error.strerror}") from None

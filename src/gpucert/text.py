@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from gpucert import scrub
+
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
@@ -12,8 +14,11 @@ def printable(text: str) -> str:
 
 
 def excerpt(text: str, width: int = 400) -> str:
-    """One line of bounded length. The middle goes first, since errors put their cause at the end."""
-    line = " ".join(text.split())
+    """One line of bounded length. The middle goes first, since errors put their cause at the end.
+
+    Secrets go before that, since half of one could no longer be recognised.
+    """
+    line = " ".join(scrub.text(text).split())
     return line if len(line) <= width else f"{line[: width // 2]} [...] {line[-width // 2 :]}"
 
 

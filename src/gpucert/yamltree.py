@@ -54,7 +54,7 @@ def parse(data: bytes, most: Size) -> object:
             if len(data) > _SMALL_BYTES:
                 raise
             root = _Composer(most).compose(_leniently(data))
-        return root and SafeConstructor().construct_document(root)  # type: ignore[no-untyped-call]
+        return root and SafeConstructor().construct_document(root)
 
 
 def _leniently(data: bytes) -> Iterator[yaml.Event]:

@@ -4,7 +4,7 @@ import argparse
 
 from gpucert import files
 from gpucert.gate import baseline, wording
-from gpucert.jobs import runs
+from gpucert.report import stored
 from gpucert.report.terminal import Screen
 from gpucert.report.verdict import SIMULATED
 from gpucert.text import count
@@ -13,7 +13,7 @@ ENOUGH_RUNS = 3
 
 
 def main(arguments: argparse.Namespace) -> int:
-    path, accepted = arguments.baseline, [runs.load(each) for each in arguments.runs]
+    path, accepted = arguments.baseline, [stored.run(each) for each in arguments.runs]
     earlier = baseline.load(path) if path.exists() else None
     updated = baseline.accept(accepted, earlier)
     files.replace(path, baseline.dump(updated))

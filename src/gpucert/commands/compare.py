@@ -5,13 +5,14 @@ import re
 
 from gpucert import config
 from gpucert.jobs import runs, upgrade
-from gpucert.report import compared, verdict
+from gpucert.report import compared, stored, verdict
 from gpucert.report.terminal import Screen
 
 
 def main(arguments: argparse.Namespace) -> int:
-    before, after = runs.load(arguments.before), runs.load(arguments.after)
-    found = upgrade.compare(before, after, config.load(arguments.gpucert_config).gate)
+    gate = config.load(arguments.gpucert_config).gate  # first, so that its secrets are known
+    before, after = stored.run(arguments.before), stored.run(arguments.after)
+    found = upgrade.compare(before, after, gate)
     screen = Screen()
     compared.show(screen, found)
     name = "compare-" + re.sub(r"[^\w-]", "_", before.run_id)

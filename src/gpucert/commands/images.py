@@ -3,7 +3,7 @@
 import argparse
 import importlib
 
-from gpucert import config, plugin
+from gpucert import config, plugin, scrub
 from gpucert.plugin import own_files
 from gpucert.probes.probe import PROBES
 
@@ -14,5 +14,5 @@ def main(arguments: argparse.Namespace) -> int:
         importlib.import_module(module)
     own_files.load(own_files.find(arguments.checks))
     named = [each.image for each in PROBES.values()] + [each.manifest.image for each in settings.checks]
-    print("\n".join(sorted({settings.image(each) for each in (*config.Images.model_fields, *named)})))
+    print("\n".join(sorted({scrub.image(settings.image(each)) for each in (*config.Images.model_fields, *named)})))
     return 0

@@ -1,6 +1,7 @@
 """`gpucert init`."""
 
 import argparse
+import contextlib
 from dataclasses import replace
 
 from packaging.version import Version
@@ -10,6 +11,7 @@ from gpucert.errors import BadUsage, GpucertError
 from gpucert.inventory.discovery import Cluster, Selection, discover
 from gpucert.inventory.node import GpuNode
 from gpucert.kube.access import Access
+from gpucert.report.terminal import Screen
 from gpucert.text import count
 
 
@@ -26,9 +28,12 @@ def main(arguments: argparse.Namespace) -> int:
         with path.open("x", encoding="utf-8") as file:
             file.write(_expectations(cluster) + templates.ROOT.joinpath("gpucert.yaml").read_text(encoding="utf-8"))
     except OSError as error:
+        if not isinstance(error, FileExistsError):
+            with contextlib.suppress(OSError):  # half of a config expects less, and is in the way of the next try
+                path.unlink()
         raise GpucertError(f"cannot write {path}: {error.strerror}") from None
     gpus = count(sum(node.gpus for node in cluster.nodes.values()), "simulated GPU" if cluster.simulated else "GPU")
-    print(f"Wrote {path}, which expects {gpus} on {count(len(cluster.nodes), 'node')}.")
+    Screen().line(f"Wrote {path}, which expects {gpus} on {count(len(cluster.nodes), 'node')}.")
     return 0
 
 

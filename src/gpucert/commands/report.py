@@ -3,9 +3,9 @@
 import argparse
 
 from gpucert.report import allure_page
-from gpucert.text import printable
+from gpucert.report.terminal import Screen
 
 
 def main(arguments: argparse.Namespace) -> int:
-    print(printable(f"Report: {allure_page.build(arguments.run)}"))
+    Screen().line(f"Report: {allure_page.build(arguments.run)}")
     return 0

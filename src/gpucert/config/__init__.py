@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
-from gpucert import yamlfile
+from gpucert import scrub, yamlfile
 from gpucert.config.jobs import JobExpectations, JobSettings
 from gpucert.config.own import OwnSettings
 from gpucert.config.platform import PlatformImages, PlatformSettings
@@ -158,4 +158,5 @@ def load(path: Path | None) -> Config:
     """Read the named file, or else `gpucert.yaml` of the current folder if there is one."""
     if path is None and not DEFAULT_FILE.exists():
         return Config()
-    return yamlfile.load(path or DEFAULT_FILE, Config)
+    scrub.learn(data := yamlfile.read(path or DEFAULT_FILE))  # before a message about a mistake can quote it
+    return yamlfile.validate(path or DEFAULT_FILE, data or {}, Config)

@@ -9,7 +9,7 @@ from kubernetes.utils.quantity import parse_quantity
 from pydantic import AfterValidator, ConfigDict, Field, PositiveInt, field_validator, model_validator
 from pydantic.alias_generators import to_camel
 
-from gpucert import yamlfile
+from gpucert import scrub, yamlfile
 from gpucert.config.values import Image, Name, Section, numbers_are_numbers
 from gpucert.errors import BadUsage
 
@@ -228,7 +228,7 @@ class OwnPod(_Part):
 
     @classmethod
     def load(cls, path: Path) -> "OwnPod":
-        data = yamlfile.read(path)
+        scrub.learn(data := yamlfile.read(path))
         if not isinstance(data, dict) or data.get("kind") != "Pod":
             raise BadUsage(f"{path}: not the manifest of a pod; it needs `kind: Pod`")
         return yamlfile.validate(path, data, cls)

@@ -78,6 +78,15 @@ class Model(Section):
         picture.decode(path)
         return path.resolve()
 
+    @field_validator("url")
+    @classmethod
+    def _well_formed(cls, url: str) -> str:
+        try:
+            urlsplit(url)
+        except ValueError:  # its text quotes a part of the URL, which may be the password
+            raise ValueError("it is malformed; percent-encode its login") from None
+        return url
+
     @model_validator(mode="after")
     def _usable(self) -> "Model":
         if sum(getattr(self, key) is not None for key in _SOURCES) != 1:
@@ -87,7 +96,7 @@ class Model(Section):
         if not self.url and (self.path.is_absolute() or ".." in self.path.parts):
             raise ValueError(f"the file '{self.path}' must be a path within its source")
         if self.path.suffix not in (".onnx", ".safetensors"):
-            raise ValueError(f"'{self.path.name}' is neither an .onnx nor a .safetensors file")
+            raise ValueError(f"'{self.url or self.path.name}' is neither an .onnx nor a .safetensors file")
         if self.download and not self.checksum:
             raise ValueError("a download needs its 'sha256'")
         if (self.picture is None) != (self.label is None):

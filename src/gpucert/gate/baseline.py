@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 import yaml
 from pydantic import Field, PlainSerializer, PositiveInt, model_validator
 
-from gpucert import yamlfile
+from gpucert import scrub, yamlfile
 from gpucert.config.jobs import Percent
 from gpucert.errors import BadUsage
 from gpucert.gate import noise
@@ -85,7 +85,7 @@ def load(path: Path) -> Baseline:
         raise BadUsage(f"{path}: baseline version {version} is newer than this gpucert, which reads {VERSION}")
     if "complete" not in data:
         raise BadUsage(f"{path}: the file is cut short: it lacks its last line, 'complete: true'")
-    return yamlfile.validate(path, data, Baseline)
+    return scrub.document(yamlfile.validate(path, data, Baseline))  # an earlier release left URLs whole
 
 
 def dump(baseline: Baseline) -> str:

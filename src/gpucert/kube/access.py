@@ -1,5 +1,6 @@
 """Finding a cluster and its credentials, the way kubectl does."""
 
+import errno
 import os
 import re
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ import yaml
 from kubernetes import config
 from kubernetes.client import Configuration
 
+from gpucert import mishaps
 from gpucert.errors import BadUsage, GpucertError
 from gpucert.kube import login
 from gpucert.kube.login import Login
@@ -69,6 +71,8 @@ class Access:
         except yaml.YAMLError:  # it has changed since it was found
             reason = "not valid YAML"
         except (config.ConfigException, OSError, ValueError, TypeError, KeyError, AttributeError) as error:
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                mishaps.note(f"cannot write the credentials' files: {error.strerror}")  # it copies certificates to some
             # The client quotes whole entries of the file, credentials included.
             reason = re.sub(r"\{.*", "...", str(error), flags=re.DOTALL)
         raise GpucertError(f"cannot use {', '.join(self.files) or 'the pod credentials'}: {reason}")

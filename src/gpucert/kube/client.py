@@ -17,7 +17,7 @@ import tenacity
 import urllib3
 from pydantic_core import to_jsonable_python
 
-from gpucert import __version__
+from gpucert import __version__, scrub
 from gpucert.errors import GpucertError
 from gpucert.kube.access import Access
 from gpucert.kube.objects import Obj, dig, name_of
@@ -155,11 +155,15 @@ class Api:
         """Create an object. Where a reply is lost, the retry finds the object by its name and makes no second one."""
         retrying = self._retrying()
         try:
-            return dict(json.loads(retrying(self._send, "POST", path, {"dryRun": "All" if dry_run else None}, body)))
+            reply = retrying(self._send, "POST", path, {"dryRun": "All" if dry_run else None}, body)
         except ApiError as error:
+            scrub.learn([body.get("spec"), {"stringData": body.get("stringData")}])  # the refusal may quote it
             if error.status != 409 or retrying.statistics["attempt_number"] == 1:
                 raise
             return self.get(f"{path}/{name_of(body)}")
+        created = dict(json.loads(reply))
+        scrub.learn(created.get("spec"))  # with what webhooks added
+        return created
 
     def patch(self, path: str, body: Obj) -> Obj:
         return self._json("PATCH", path, {}, body)
@@ -243,6 +247,6 @@ def _refusal(response: Any) -> ApiError:
     try:
         message = dig(json.loads(text), "message", default=text)
     except ValueError:
-        message = f"HTTP {response.status} {text[:200]}"
+        message = f"HTTP {response.status} {scrub.text(text)[:200]}"
     after = response.headers.get("Retry-After", "")
-    return ApiError(response.status, message, int(after) if after.isdigit() else 0)
+    return ApiError(response.status, scrub.refusal(str(message)), int(after) if after.isdigit() else 0)

@@ -13,6 +13,7 @@ from kubernetes.client import Configuration
 from kubernetes.config.exec_provider import ExecProvider
 from kubernetes.config.kube_config import ConfigNode, KubeConfigLoader, KubeConfigMerger
 
+from gpucert import scrub
 from gpucert.errors import BadUsage, GpucertError, suggest
 from gpucert.kube import impersonation, oidc
 from gpucert.kube.objects import Obj, dig
@@ -82,6 +83,9 @@ def _login(
         configuration.key_file,
     )
     proxy_url = str(proxy_url) if proxy_url else None
+    scrub.learn([configuration.host, proxy_url])
+    scrub.remember([authorization.rpartition(" ")[2]])
+    configuration.host = scrub.address(configuration.host)  # no request uses more of it
     return Login(configuration.host, tls, authorization or None, acting_as, proxy_url, due, configuration)
 
 
@@ -119,6 +123,7 @@ def _run_plugin(plugin: ConfigNode, cluster: ConfigNode, folder: Path) -> tuple[
     try:
         status = ExecProvider(plugin, str(folder), cluster).run()
     except (config.ConfigException, OSError) as error:
+        scrub.learn({key: plugin.value.get(key) for key in ("args", "env")})
         raise GpucertError(f"{name} failed: {excerpt(str(error))}") from None
     given = {"token": status["token"]} if status.get("token") else {}
     if (certificate := status.get("clientCertificateData")) and (key := status.get("clientKeyData")):

@@ -18,6 +18,7 @@ import gpucert.suites
 from gpucert import options
 from gpucert.plugin import controller
 from gpucert.plugin.collection import Collection
+from gpucert.plugin.guard import Guard
 from gpucert.plugin.judge import Judge
 
 SUITES = Path(gpucert.suites.__file__).resolve().parent
@@ -58,6 +59,7 @@ def pytest_cmdline_main(config: pytest.Config) -> int | None:
             signal.signal(number, lambda *_: plan.stop.interrupt())
         config.pluginmanager.register(Collection(plan, job, worker=True, shard=shard))
         config.pluginmanager.register(Judge(plan, job))
+        config.pluginmanager.register(Guard(config, plan.stop))
         return None
     return controller.conduct(config, lambda: int(config.hook.pytest_cmdline_main(config=config)))
 

@@ -13,37 +13,35 @@ from pathlib import Path
 import pytest
 
 from gpucert import config as settings
-from gpucert import target
+from gpucert import mishaps, scrub, target
 from gpucert.config.values import seconds
 from gpucert.errors import BadUsage, GpucertError
 from gpucert.inventory.discovery import Selection, discover
-from gpucert.jobs import history, runs
+from gpucert.jobs import runs
 from gpucert.kube.throttle import Throttle
 from gpucert.plugin import conclusion, forks
 from gpucert.plugin.collection import Collection
+from gpucert.plugin.guard import Guard
 from gpucert.plugin.job import Job
 from gpucert.plugin.judge import Judge
 from gpucert.plugin.tally import Tally
 from gpucert.probes import manifest
-from gpucert.report import dry_run, folder, pages, prometheus, terminal, verdict
+from gpucert.report import dry_run, folder, pages, prometheus, stored, terminal, verdict
 from gpucert.report.terminal import Screen
 from gpucert.results import RunResult
 from gpucert.run import presence, setup, workspace
 from gpucert.run.plan import Plan
 from gpucert.run.stop import Stop
-from gpucert.text import count, printable
+from gpucert.text import count
 
 
 def conduct(config: pytest.Config, run_pytest: Callable[[], int]) -> int:
-    # pytest redirects the usual descriptor while an item runs, and progress must get past that.
-    with os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="backslashreplace") as out:
-        try:
+    def run() -> int:
+        # pytest redirects the usual descriptor while an item runs, and progress must get past that.
+        with os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="backslashreplace") as out:
             return _Run(config, Screen(out)).conduct(run_pytest)
-        except GpucertError as error:
-            print(f"gpucert: {printable(str(error))}", file=sys.stderr)
-            return error.exit_code
-        except KeyboardInterrupt:
-            return verdict.INTERRUPTED
+
+    return mishaps.exit_code(run, passing=(pytest.UsageError,))
 
 
 class _Run:
@@ -69,7 +67,9 @@ class _Run:
         with contextlib.ExitStack() as stack:
             stack.enter_context(forks.for_workers(self._config, workers := self._workers(looking)))
             run_folder = None if looking else stack.enter_context(folder.reserved(options.report_dir, run_id))
-            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gpucert-")))
+            scratch = Path(
+                stack.enter_context(tempfile.TemporaryDirectory(prefix="gpucert-", ignore_cleanup_errors=True))
+            )
             access = stack.enter_context(target.opened(options, say))
             api = stack.enter_context(target.connected(access, config.timeouts.api))
             api = api.limited(Throttle(config.limits.requests_per_second))
@@ -101,7 +101,7 @@ class _Run:
                     return status
                 return dry_run.show(self._screen, plan, tally.work, len(tally.items))
 
-            self._past = history.load(run_folder.parent).of(cluster.server, plan.cluster.simulated)
+            self._past = stored.history_of(run_folder.parent).of(cluster.server, plan.cluster.simulated)
             self._job = replace(self._job, last_passed=self._past.node_ages(plan.profile))
             stack.enter_context(self._catching_signals(plan.stop))
             with setup.occupied(api, plan, manifest.anchor, patience, say, self._leftovers) as plan:
@@ -109,19 +109,31 @@ class _Run:
                 if tally.items is None or status in (pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR):
                     return status
                 if self._signals:  # whoever sent the signal may not wait for the clean-up
-                    folder.write(run_folder, self._result(plan, tally))
+                    self._write(run_folder, self._result(plan, tally))
                 say(("Removing what the run created", "dim"))
                 pages.prepare()  # while the cluster is at it
             result = self._result(plan, tally)
-            past = folder.write(run_folder, result)
-            terminal.show(self._screen, result, run_folder)
+            written = self._write(run_folder, result, final=True)
+            terminal.show(self._screen, result, run_folder if written else None)
             if config.pushgateway:
                 with self._verdict_standing():
-                    prometheus.push(config.pushgateway, result, past.last_success(result))
-            if config.keep_runs:
+                    prometheus.push(config.pushgateway, result, self._past.last_success(result))
+            if config.keep_runs and not mishaps.first():  # a whole run never makes way for part of one
                 with self._verdict_standing():
                     runs.prune(run_folder, config.keep_runs)
             return verdict.exit_code(result) or (pytest.ExitCode.TESTS_FAILED if tally.others_failed else 0)
+
+    def _write(self, run_folder: Path, result: RunResult, *, final: bool = False) -> bool:
+        """Whether it could be written. The verdict is owed either way."""
+        try:
+            past = folder.write(run_folder, result)
+        except Exception as error:
+            mishaps.note(mishaps.describe(error))
+            if final:
+                self._past.take_in(result)
+            return False
+        self._past = past if final else self._past
+        return True
 
     @contextlib.contextmanager
     def _verdict_standing(self) -> Iterator[None]:
@@ -145,15 +157,22 @@ class _Run:
     def _session(self, plan: Plan, run_pytest: Callable[[], int]) -> tuple[Tally, int]:
         collection, judge = Collection(plan, self._job, worker=False), Judge(plan, self._job)
         tally = Tally(plan, self._job, collection, judge, self._screen if self._options.live else None)
-        for plugin in (collection, judge, tally):
+        for plugin in (collection, judge, tally, Guard(self._config, plan.stop)):
             self._config.pluginmanager.register(plugin)
         try:
             status = run_pytest()
+            if tally.items is None and status == pytest.ExitCode.TESTS_FAILED:
+                raise GpucertError("the checks could not be collected")
             if tally.items != [] or not plan.cluster.nodes or self._job.rerun:
                 return tally, status
         except pytest.UsageError as error:
             if "Unknown marker" not in str(error):
                 raise
+        except Exception as error:
+            if not tally.items or len(tally.records) < len(tally.items):
+                raise
+            mishaps.note(mishaps.describe(error))  # every check has its outcome, so there is a verdict to tell
+            return tally, pytest.ExitCode.OK
         raise BadUsage(f"no check is selected; the suites are: {', '.join(collection.suites)}")
 
     @contextlib.contextmanager
@@ -179,7 +198,7 @@ class _Run:
                 signal.signal(number, handler)
 
     def _result(self, plan: Plan, tally: Tally) -> RunResult:
-        return conclusion.result(
+        result = conclusion.result(
             plan,
             self._job,
             tally,
@@ -188,6 +207,7 @@ class _Run:
             interrupted=bool(self._signals),
             leftovers=self._leftovers,
         )
+        return scrub.document(result)
 
 
 def _ignored_hangup(number: int) -> bool:

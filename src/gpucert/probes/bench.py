@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TypeVar
 
+from gpucert import scrub
 from gpucert.diagnosis import findings, rules
 from gpucert.diagnosis.rules import explain
 from gpucert.inventory.node import Fit, GpuNode, Resource
@@ -160,10 +161,12 @@ class Bench:
         def made() -> Pod | None:
             pod = next((each for each in self.pods if labels_of(each.obj).get("job-name") == name_of(job)), None)
             events = list(self._view.events[name_of(job)].values())
-            said = [each["message"] for each in events if each.get("reason") == "FailedCreate"]
+            said = [scrub.refusal(each["message"]) for each in events if each.get("reason") == "FailedCreate"]
             if not pod and said:
                 refused = Untested(f"the cluster refused the Job's pod: {excerpt(said[-1], 600)}")
                 raise rules.dead_webhook(said[-1]) or refused
+            if pod:  # with what webhooks added
+                scrub.learn(pod.obj["spec"])
             return pod
 
         finding = Finding("scheduler", "A Job gets no pod", "Read the log of kube-controller-manager")
@@ -298,6 +301,7 @@ class Bench:
     def close(self, problem: Problem | None) -> None:
         """Collect the evidence, and then remove what the probe made."""
         quick = self.api.with_patience(0)
+        self.trail.measurements = list(map(scrub.document, self.trail.measurements))  # as a baseline holds them
         for _, body in self._created:
             self.trail.attach(f"{name_of(body)}.yaml", body)
         for pod in self.pods:

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from kubernetes.utils.quantity import parse_quantity
 
-from gpucert import templates
+from gpucert import scrub, templates
 from gpucert.inventory.node import GPU, GpuNode, Resource, Sharing
 from gpucert.kube.objects import Obj, dig, merged
 from gpucert.parsers.slices import INTEL
@@ -71,7 +71,7 @@ def pod(plan: Plan, node: GpuNode, what: str, template: Obj, resource: Resource,
             }
         },
         {} if for_hami else _NOT_FOR_HAMI,
-        config.patches.pod,
+        scrub.foreign(config.patches.pod),
         {
             "metadata": space.metadata(what),
             "spec": {
@@ -111,7 +111,7 @@ def job(plan: Plan, pod: Obj, template: str = "job") -> Obj:
             "template": {"metadata": inner, "spec": pod["spec"]},
         },
     }
-    return dict(merged(merged(templates.probe(template), plan.config.patches.job), own))
+    return dict(merged(merged(templates.probe(template), scrub.foreign(plan.config.patches.job)), own))
 
 
 def anchor(plan: Plan) -> Obj:

@@ -4,7 +4,7 @@ import hashlib
 
 from kubernetes.utils.quantity import parse_quantity
 
-from gpucert import templates
+from gpucert import scrub, templates
 from gpucert.config.pod import GPU, OwnPod, Resources
 from gpucert.kube.objects import Obj
 from gpucert.probes.manifest import container_patch
@@ -15,20 +15,20 @@ _SCRATCH = "/tmp"
 def layers(pod: OwnPod) -> list[Obj]:
     """It needs none of gpucert's scripts. Its volumes get a prefix, so that they never merge with the base pod's."""
     container = pod.container
-    mounts = [each.as_written() | {"name": f"own-{each.name}"} for each in container.volume_mounts]
+    mounts = [scrub.foreign(each.as_written()) | {"name": f"own-{each.name}"} for each in container.volume_mounts]
     if all(each.mount_path.rstrip("/") != _SCRATCH for each in container.volume_mounts):
         mounts.append({"name": "scratch", "mountPath": _SCRATCH})
     home = [] if any(each.name == "HOME" for each in container.env) else [{"name": "HOME", "value": _SCRATCH}]
-    own = container.as_written() | {
-        "env": home + [each.as_written() for each in container.env],
+    own = scrub.foreign(container.as_written()) | {
+        "env": home + [scrub.foreign(each.as_written()) for each in container.env],
         "volumeMounts": mounts,
         "resources": _resources(container.resources or Resources()),
     }
-    volumes = [each.as_written() | {"name": f"own-{each.name}"} for each in pod.spec.volumes]
+    volumes = [scrub.foreign(each.as_written()) | {"name": f"own-{each.name}"} for each in pod.spec.volumes]
     return [
         container_patch(env=None, volumeMounts=None),
-        {"metadata": pod.metadata.as_written() if pod.metadata else {}},
-        {"spec": pod.spec.as_written("containers") | {"volumes": volumes}},
+        {"metadata": scrub.foreign(pod.metadata.as_written()) if pod.metadata else {}},
+        {"spec": scrub.foreign(pod.spec.as_written("containers")) | {"volumes": volumes}},
         container_patch(**own),
     ]
 

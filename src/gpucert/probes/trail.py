@@ -1,15 +1,13 @@
 """The evidence that a probe leaves: its steps, and the manifests, logs and events behind them."""
 
 import contextlib
-import re
+import functools
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
+from gpucert import scrub
 from gpucert.results import Measurement, Sighting
-
-_SECRET_NAME = re.compile("token|secret|password|credential|key", re.IGNORECASE)
 
 
 @dataclass
@@ -20,12 +18,14 @@ class Step:
     error: Exception | None = None
 
 
-@dataclass
 class Attachment:
-    name: str
-    content: object
-    """Text, or data to be shown as YAML."""
-    stored_as: str | None = None
+    def __init__(self, name: str, content: object, stored_as: str | None = None) -> None:
+        self.name, self._given, self.stored_as = name, content, stored_as
+
+    @functools.cached_property
+    def content(self) -> object:
+        """Text, or data to be shown as YAML. It is scrubbed when asked for, which on a large fleet few are."""
+        return scrub.attachment(self._given)
 
 
 @dataclass
@@ -50,15 +50,4 @@ class Trail:
             step.stop = time.time()
 
     def attach(self, name: str, content: object) -> None:
-        self.attachments.append(Attachment(name, _without_secrets(content)))
-
-
-def _without_secrets(data: Any) -> Any:
-    """A patch or a webhook may have put a credential into a pod's environment."""
-    if isinstance(data, list):
-        return [_without_secrets(each) for each in data]
-    if not isinstance(data, dict):
-        return data
-    if "value" in data and _SECRET_NAME.search(str(data.get("name", ""))):
-        return {**data, "value": "(hidden)"}
-    return {key: _without_secrets(value) for key, value in data.items()}
+        self.attachments.append(Attachment(name, content))

@@ -1,15 +1,18 @@
 """`allure-results/`: each check with its evidence and its layer, and the facts of the run."""
 
+import contextlib
 import hashlib
 import json
 import uuid
 from pathlib import Path
+from typing import Any
 
 import allure_commons
 import yaml
 from allure_commons import model2
 from allure_commons.logger import AllureFileLogger
 
+from gpucert import mishaps, scrub
 from gpucert.inventory.discovery import Cluster
 from gpucert.outcomes import FINE, LAYERS
 from gpucert.probes.trail import Attachment, Trail
@@ -25,20 +28,50 @@ _DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 
 class Writer(AllureFileLogger):
+    """Whatever goes into the folder is scrubbed here. A write that fails ends no check, and the run tells of it."""
+
     def __init__(self, run_folder: Path) -> None:
-        super().__init__(run_folder / FOLDER)
+        self._folder = run_folder / FOLDER
 
     @allure_commons.hookimpl
     def report_result(self, result: model2.TestResult) -> None:
-        """The same file as Allure's own logger writes, in a fraction of the time."""
-        text = json.dumps(result, default=lambda part: {k: v for k, v in vars(part).items() if v or v is False})
-        self.report_attached_data(text, result.file_pattern.format(prefix=result.uuid))
+        self._write_item(result)
 
     @allure_commons.hookimpl
     def report_container(self, container: model2.TestResultContainer) -> None:
         """A file per fixture and item is only worth writing if the fixture recorded something."""
         if any(each.steps or each.attachments for each in container.befores + container.afters):
-            super().report_container(container)
+            self._write_item(container)
+
+    @allure_commons.hookimpl
+    def report_globals(self, globals_item: Any) -> None:
+        self._write_item(globals_item)
+
+    @allure_commons.hookimpl
+    def report_attached_file(self, source: str | Path, file_name: str) -> None:
+        self.report_attached_data(Path(source).read_bytes(), file_name)
+
+    @allure_commons.hookimpl
+    def report_attached_data(self, body: str | bytes, file_name: str) -> None:
+        if not isinstance(body, str):
+            with contextlib.suppress(UnicodeDecodeError):  # a picture, say
+                body = bytes(body).decode()
+        self._write(file_name, scrub.text(body) if isinstance(body, str) else body)
+
+    def _write_item(self, item: Any) -> None:
+        """The same file as Allure's own logger writes, in a fraction of the time."""
+        text = json.dumps(item, default=lambda part: {k: v for k, v in vars(part).items() if v or v is False})
+        self._write(item.file_pattern.format(prefix=getattr(item, "uuid", None) or uuid.uuid4()), scrub.json_text(text))
+
+    def _write(self, name: str, body: str | bytes) -> None:
+        draft = self._folder / f"{name}.tmp"
+        with mishaps.writing(self._folder):
+            try:
+                draft.write_bytes(body.encode(errors="backslashreplace") if isinstance(body, str) else body)
+                draft.replace(self._folder / name)
+            except OSError:
+                draft.unlink(missing_ok=True)
+                raise
 
     def describe(self, test: model2.TestResult, check: CheckResult, trails: list[Trail], cluster: Cluster) -> None:
         simulated = cluster.simulated
@@ -51,7 +84,7 @@ class Writer(AllureFileLogger):
         lines = [f"[{check.layer if check.outcome == 'failed' else check.outcome}] {check.message}"]
         lines = (lines if check.outcome != "passed" else []) + [f"[warning] {each}" for each in check.warnings]
         lines += [f"See {manual(check.layer)}"] if check.layer else []
-        test.statusDetails = model2.StatusDetails(message=printable("\n".join(lines))) if lines else None
+        test.statusDetails = model2.StatusDetails(message=_fit("\n".join(lines))) if lines else None
         labels = {
             "parentSuite": "gpucert (simulated GPUs)" if simulated else "gpucert",
             "suite": check.id.partition(".")[0],
@@ -64,15 +97,15 @@ class Writer(AllureFileLogger):
             return
         test.steps[:0] = map(self._probe_step, trails)
         for gpu, each in check.gpus.items():
-            details = model2.StatusDetails(message=printable(each.message)) if each.message else None
+            details = model2.StatusDetails(message=_fit(each.message)) if each.message else None
             test.steps.append(model2.TestStepResult(gpu, _STATUS.get(each.outcome, "skipped"), details))
 
     def _probe_step(self, trail: Trail) -> model2.TestStepResult:
         steps = [
             model2.TestStepResult(
-                each.title,
+                _fit(each.title),
                 "failed" if each.error else "passed",
-                model2.StatusDetails(message=printable(str(each.error))) if each.error else None,
+                model2.StatusDetails(message=_fit(str(each.error))) if each.error else None,
                 start=int(each.start * 1000),
                 stop=int(each.stop * 1000),
             )
@@ -95,8 +128,13 @@ class Writer(AllureFileLogger):
             text = (
                 content if isinstance(content, str) else yaml.dump(content, Dumper=_DUMPER, sort_keys=False, width=120)
             )
-            self.report_attached_data(text, attachment.stored_as)
+            self._write(attachment.stored_as, text)
         return model2.Attachment(attachment.name, attachment.stored_as, "text/plain")
+
+
+def _fit(words: str) -> str:
+    """With --alluredir, Allure's own logger writes these too."""
+    return printable(scrub.text(words))
 
 
 def run_files(result: RunResult) -> dict[str, str]:

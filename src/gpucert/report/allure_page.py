@@ -7,9 +7,10 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from gpucert import files
+from gpucert import files, scrub
 from gpucert.errors import BadUsage, GpucertError
 from gpucert.jobs import runs
+from gpucert.report import stored
 from gpucert.report.allure import FOLDER
 from gpucert.results import RunResult
 from gpucert.text import excerpt
@@ -23,7 +24,7 @@ _INSTALL = "install Allure 2, which needs Java: npm install --global allure-comm
 
 def build(run: Path) -> Path:
     """Each build keeps its history beside it, for the next run's. Building twice adds no second point."""
-    result, folder = runs.load(run), runs.folder_of(run)
+    result, folder = stored.run(run), runs.folder_of(run)
     if not (folder / FOLDER).is_dir():
         raise BadUsage(f"{folder} has no {FOLDER} folder")
     if not (program := shutil.which("allure")):
@@ -48,7 +49,7 @@ def _forerunners(folder: Path, result: RunResult) -> list[Path]:
     found: list[Path] = []
     for each in reversed(runs.listed(folder.parent)):
         with contextlib.suppress(BadUsage):  # a run that left no result has no place in a trend
-            if each.name < folder.name and (each / FOLDER).is_dir() and runs.load(each).cluster == result.cluster:
+            if each.name < folder.name and (each / FOLDER).is_dir() and stored.run(each).cluster == result.cluster:
                 found.insert(0, each)
                 if (each / HISTORY).is_dir() or len(found) == CATCH_UP:
                     break
@@ -61,6 +62,8 @@ def _generate(program: str, folder: Path, previous: Path | None) -> None:
         past.mkdir()
         if previous:
             shutil.copytree(previous / HISTORY, past / "history")
+            for each in (past / "history").glob("*.json"):  # it has the messages of runs of earlier releases
+                each.write_text(scrub.json_text(each.read_text(encoding="utf-8")), encoding="utf-8")
         _call(program, "generate", str(folder / FOLDER), str(past), "--single-file", "--clean", "-o", str(out))
         files.replace(folder / PAGE, (out / "index.html").read_text(encoding="utf-8"))
         shutil.copytree(out / "history", folder / HISTORY, dirs_exist_ok=True)

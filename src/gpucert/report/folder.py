@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from gpucert import files
+from gpucert import files, scrub
 from gpucert.errors import GpucertError
 from gpucert.jobs import history
-from gpucert.report import allure, junit, prometheus, summary
+from gpucert.report import allure, junit, prometheus, stored, summary
 from gpucert.results import RunResult
 
 
@@ -32,13 +32,16 @@ def reserved(report_dir: Path, run_id: str) -> Iterator[Path]:
             raise GpucertError(f"{latest} is in the way of the link to the latest run; move it")
         yield folder
     finally:
-        if not (folder / "result.json").exists() and not any((folder / allure.FOLDER).iterdir()):
-            shutil.rmtree(folder)
+        with contextlib.suppress(OSError):  # it may have vanished
+            if not (folder / "result.json").exists() and not any((folder / allure.FOLDER).iterdir()):
+                shutil.rmtree(folder)
 
 
 def write(folder: Path, result: RunResult) -> history.Past:
     """Each file appears whole or not at all, and `latest` moves last. Returns the history with this run in it."""
-    known = history.load(folder.parent)
+    if not (folder / allure.FOLDER).is_dir():  # made anew, it might be under a volume that is no longer mounted
+        raise GpucertError(f"cannot write to {folder / allure.FOLDER}: it has vanished")
+    result, known = scrub.document(result), stored.history_of(folder.parent)
     past = known.take_in(folder.name, result)
     texts = {
         "junit.xml": junit.render(result),

@@ -4,11 +4,13 @@ import contextlib
 import json
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
+from gpucert import mishaps
 from gpucert.probes.shard import ProbeRun
 from gpucert.report.terminal import Screen
 from gpucert.results import CheckResult
@@ -33,8 +35,14 @@ def say(scratch: Path, line: str) -> None:
 
 def _append(scratch: Path, entry: Sequence[object]) -> None:
     """A full disk must not end a node's thread, for whose probes the checks would wait forever."""
-    with contextlib.suppress(OSError), (scratch / FILE).open("a", encoding="utf-8") as file:
+    with mishaps.writing(scratch), (scratch / FILE).open("a", encoding="utf-8") as file:
         file.write(json.dumps(entry) + "\n")
+
+
+def _entries(lines: list[str]) -> Iterator[Any]:
+    for line in lines:
+        with contextlib.suppress(ValueError):  # a full disk cut it short
+            yield json.loads(line)
 
 
 class Live:
@@ -54,8 +62,7 @@ class Live:
         self._task = self._bar.add_task("", total=checks)
         self._bar.start()
         self._closed = threading.Event()
-        (scratch / FILE).touch()
-        self._thread = threading.Thread(target=self._follow, args=[scratch / FILE], daemon=True)
+        self._thread = threading.Thread(target=self._follow, args=[scratch], daemon=True)
         self._thread.start()
 
     def check(self, check: CheckResult) -> None:
@@ -76,13 +83,14 @@ class Live:
             self._failing.add(node)
             self._screen.line(f"  {node or 'cluster'}  {what}  ", (f"failed: {excerpt(message, 200)}", "red"))
 
-    def _follow(self, path: Path) -> None:
+    def _follow(self, scratch: Path) -> None:
         spoke, pending, last = time.monotonic(), "", False
-        with path.open(encoding="utf-8") as file:
+        with mishaps.writing(scratch), (scratch / FILE).open("a+", encoding="utf-8") as file:
+            file.seek(0)
             while not last:
                 last = self._closed.wait(0.1)
                 *lines, pending = (pending + file.read()).split("\n")
-                for node, probe, outcome, message, seconds in map(json.loads, lines):
+                for node, probe, outcome, message, seconds in _entries(lines):
                     if outcome == "failed":
                         self._fault(node, probe, message)
                     elif outcome == "note":

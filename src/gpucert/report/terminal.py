@@ -1,6 +1,6 @@
 """The last screen of a run."""
 
-import os
+import errno
 from collections import Counter
 from pathlib import Path
 from typing import TextIO
@@ -8,6 +8,7 @@ from typing import TextIO
 from rich.console import Console
 from rich.text import Text
 
+from gpucert import mishaps, scrub
 from gpucert.outcomes import OUTCOMES
 from gpucert.report import overview
 from gpucert.results import Cause, RunResult
@@ -22,22 +23,28 @@ STYLES = {"pass": "bold white on green", "fail": "bold white on red", "incomplet
 class _Console(Console):
     def on_broken_pipe(self) -> None:
         """The reader has gone, as `head` does. The run still owes its clean-up, its files and its exit code."""
-        with Path(os.devnull).open("wb") as nowhere:
-            os.dup2(nowhere.fileno(), self.file.fileno())
+        mishaps.discard(self.file)
 
 
 class Screen:
-    """Prints text as text: nothing in it is read as markup or as a control sequence."""
+    """Prints text as text: no secret stays in it, and nothing in it is read as markup or as a control sequence."""
 
     def __init__(self, file: TextIO | None = None) -> None:
         self.console = _Console(file=file, highlight=False, soft_wrap=True)
 
     def line(self, *parts: str | tuple[str, str]) -> None:
         styled = [(part, "") if isinstance(part, str) else part for part in parts]
-        self.console.print(Text.assemble(*((printable(text).replace("\n", "\\n"), style) for text, style in styled)))
+        shown = [(printable(scrub.text(text)).replace("\n", "\\n"), style) for text, style in styled]
+        try:
+            self.console.print(Text.assemble(*shown))
+        except OSError as error:
+            mishaps.discard(self.console.file)
+            if error.errno != errno.EIO:  # the terminal has hung up
+                mishaps.note(f"cannot write the output: {error.strerror}")
 
 
-def show(screen: Screen, result: RunResult, folder: Path) -> None:
+def show(screen: Screen, result: RunResult, folder: Path | None) -> None:
+    """With no folder, the reports could not be written."""
     coverage, outcomes = result.coverage, Counter(each.outcome for each in result.checks)
     word = "INTERRUPTED" if result.interrupted else result.verdict.upper()
     screen.line()
@@ -54,8 +61,9 @@ def show(screen: Screen, result: RunResult, folder: Path) -> None:
     causes(screen, result.causes)
     for title, lines in overview.sections(result).items():
         section(screen, title, lines)
-    screen.line()
-    screen.line(f"Report: {folder}")
+    if folder:
+        screen.line()
+        screen.line(f"Report: {folder}")
 
 
 def causes(screen: Screen, found: list[Cause]) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 
-from gpucert import templates
+from gpucert import mishaps, templates
 from gpucert.config import Config
 from gpucert.diagnosis import findings, rules, stack
 from gpucert.inventory.discovery import Cluster, Selection
@@ -60,7 +60,8 @@ class Plan:
 
     def release(self, shard: int) -> None:
         """Tell the controller that a shard will start no more pods."""
-        (self.scratch / f"released-{shard}").touch()
+        with mishaps.writing(self.scratch):
+            (self.scratch / f"released-{shard}").touch()
 
     @property
     def released(self) -> bool:

@@ -7,7 +7,7 @@ import json
 import math
 from dataclasses import dataclass
 
-from gpucert import picture, templates
+from gpucert import picture, scrub, templates
 from gpucert.config.workloads import Model
 from gpucert.kube.objects import CONFIG_MAPS, Obj, name_of
 from gpucert.parsers import Unreadable
@@ -96,8 +96,11 @@ def supply(bench: Bench, model: Model | None) -> tuple[str | Obj, ...]:
 
 def _source(model: Model) -> list[Obj]:
     variables = {"MODEL_FORMAT": model.path.suffix[1:], "MODEL_SHA256": model.checksum or ""}
-    if model.download:  # a URL may be signed, and reports hide a variable with such a name
-        return [manifest.environment({**variables, "MODEL_SECRET_URL": model.download})]
+    if model.download:
+        return [
+            manifest.environment(variables),
+            scrub.foreign(manifest.environment({"MODEL_SECRET_URL": model.download})),
+        ]
     claim = {"persistentVolumeClaim": {"claimName": model.claim, "readOnly": True}}
     source = claim if model.claim else {"hostPath": {"path": model.host_path, "type": "Directory"}}
     return [

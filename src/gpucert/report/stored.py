@@ -1,0 +1,46 @@
+"""What earlier runs left, as this release would have written it. Earlier releases left a URL's credentials in it."""
+
+import contextlib
+from collections import defaultdict
+from pathlib import Path
+
+from gpucert import scrub
+from gpucert.errors import BadUsage
+from gpucert.jobs import history, runs
+from gpucert.jobs.history import History, Past
+from gpucert.results import RunResult
+
+
+def run(path: Path) -> RunResult:
+    return scrub.document(runs.load(path))
+
+
+def history_of(report_dir: Path) -> History:
+    known = history.load(report_dir)
+    by_cluster = defaultdict(list)
+    for name, past in known.clusters.items():
+        past.trends = _renamed(past.trends)
+        by_cluster[scrub.address(name)].append(past)
+    known.clusters = {name: _joined(pasts) for name, pasts in by_cluster.items()}
+    if any(len(pasts) > 1 for pasts in by_cluster.values()):
+        for folder in runs.listed(report_dir):
+            with contextlib.suppress(BadUsage):
+                known.take_in(folder.name, run(folder))
+    return known
+
+
+def _renamed(trends: dict[str, history.Trend]) -> dict[str, history.Trend]:
+    points = defaultdict(set)
+    for series, trend in trends.items():
+        points[scrub.series_name(series)].update(trend)
+    return {series: sorted(each)[-history.TREND_POINTS :] for series, each in points.items()}
+
+
+def _joined(pasts: list[Past]) -> Past:
+    """Of one cluster under several passwords: the latest, in which no failure of the others is forgotten."""
+    *others, latest = sorted(pasts, key=lambda past: max((node.seen for node in past.nodes.values()), default=0))
+    gpus = {uuid: gpu for node in latest.nodes.values() for uuid, gpu in node.gpus.items()}
+    for node in (node for past in others for node in past.nodes.values()):
+        for uuid in node.gpus.keys() & gpus.keys():
+            gpus[uuid].failed = max(gpus[uuid].failed, node.gpus[uuid].failed)
+    return latest

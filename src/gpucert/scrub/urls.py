@@ -1,0 +1,65 @@
+"""URLs without their credentials."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from urllib.parse import unquote, unquote_plus
+
+_URL = re.compile(
+    r"""
+    ://
+    (?P<login>
+        [^\s/?\#"]*@
+      | [^\s/?\#"@:\[]*+:(?!//|\d+[/?\#,;'])[^\s"]{0,256}@(?!sha\d+:)  # a password with a / ? or # left unescaped
+    )?
+    (?P<place> (?:[^\s"'<>?\#:]++|:(?!//))*+ )
+    (?P<tail> [?\#][^\s"<>]*[^\s"<>.,:;)'\]\\] )?  # less the punctuation of the sentence around it
+    """,
+    re.VERBOSE,
+)
+_WITH_SCHEME = re.compile(r"[A-Za-z][\w+.-]*://(\S*)")
+_WITHOUT_SCHEME = re.compile(r"([^\s/@:]+:\S*|[^\s/@:]+(?=@[^/]+/))@(?!sha\d+:)[^\s@]+(@sha\d+:\w+)?")
+"""Such as `me:password@registry.example.com`."""
+_LONGEST = 10_000
+
+
+def stripped(text: str) -> str:
+    return _URL.sub(r"://\g<place>", text) if "://" in text else text
+
+
+def have_credentials(text: str) -> bool:
+    return any(each["login"] or each["tail"] for each in _URL.finditer(text))
+
+
+def address(url: str) -> str:
+    """Of a server, which may be given without a scheme."""
+    return stripped(url) if "://" in url else stripped(f"://{url}").removeprefix("://")
+
+
+def image(reference: str) -> str:
+    bare = _WITHOUT_SCHEME.fullmatch(reference[:_LONGEST]) if "://" not in reference else None
+    return reference.removeprefix(f"{bare[1]}@") if bare else stripped(reference)
+
+
+def series_name(text: str) -> str:
+    """A digest takes the place of a query, so that two series that differ only there stay two."""
+
+    def renamed(url: re.Match[str]) -> str:
+        digest = hashlib.sha256(url["tail"].encode(errors="replace")).hexdigest()[:8] if url["tail"] else ""
+        return f"://{url['place']}" + (digest and f" [{digest}]")
+
+    return _URL.sub(renamed, text) if "://" in text else text
+
+
+def credentials(value: str) -> Iterator[str]:
+    """Of a value that is one address: the parts that a library may quote without the rest. A login ends with its @."""
+    login = tail = ""
+    if url := _WITH_SCHEME.fullmatch(value[:_LONGEST]):
+        found = _URL.match(f"://{url[1]}")
+        login = (found and found["login"]) or ""
+        tail = "".join(re.findall(r"[?#].*", url[1].removeprefix(login)))
+    elif "@" in value and (bare := _WITHOUT_SCHEME.fullmatch(value[:_LONGEST])):
+        login = f"{bare[1]}@"
+    parameters = [each.partition("=")[2] or each for each in re.split("[?&#;]", tail)]
+    for part in filter(None, (login, login[:-1], *login[:-1].split(":", 1), tail, tail[1:], *parameters)):
+        yield from (part, unquote(part), unquote_plus(part))
