@@ -51,7 +51,8 @@ def exit_code(command: Callable[[], int], passing: tuple[type[BaseException], ..
     _noted.clear()
     try:
         code = command()
-        print(end="", flush=True)
+        with contextlib.suppress(BrokenPipeError):  # the reader has gone, as `head` does
+            print(end="", flush=True)
     except passing:
         raise
     except KeyboardInterrupt:

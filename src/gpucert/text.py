@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from gpucert import scrub
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_LONGEST_SECRET = 2**16
 
 
 def printable(text: str) -> str:
@@ -18,6 +19,8 @@ def excerpt(text: str, width: int = 400) -> str:
 
     Secrets go before that, since half of one could no longer be recognised.
     """
+    if len(text) > 2 * (margin := width + _LONGEST_SECRET):
+        text = f"{text[:margin]} [...] {text[-margin:]}"
     line = " ".join(scrub.text(text).split())
     return line if len(line) <= width else f"{line[: width // 2]} [...] {line[-width // 2 :]}"
 

@@ -83,7 +83,8 @@ def load(path: Path, model: type[M]) -> M:
 
 def validate(path: Path, data: object, model: type[M]) -> M:
     try:
-        return model.model_validate(data, context=path.parent)
+        with yamltree.no_collection():
+            return model.model_validate(data, context=path.parent)
     except ValidationError as error:
         raise BadUsage("\n".join(f"{path}: {line}" for line in islice(describe(error, model), MOST_ERRORS))) from None
 

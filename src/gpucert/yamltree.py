@@ -47,7 +47,7 @@ class TooLarge(Exception):
 
 def parse(data: bytes, most: Size) -> object:
     """Raises `TooLarge` or a `yaml.YAMLError`, whose `problem` quotes no value: it might be a password."""
-    with _no_collection():
+    with no_collection():
         try:
             root = _Composer(most).compose(yaml.parse(data, _PARSER))
         except (yaml.scanner.ScannerError, yaml.parser.ParserError):
@@ -68,7 +68,7 @@ def _leniently(data: bytes) -> Iterator[yaml.Event]:
 
 
 @contextlib.contextmanager
-def _no_collection() -> Iterator[None]:
+def no_collection() -> Iterator[None]:
     """The garbage collector would search the growing tree over and over."""
     enabled = gc.isenabled()
     gc.disable()

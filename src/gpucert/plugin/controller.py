@@ -70,6 +70,8 @@ class _Run:
             scratch = Path(
                 stack.enter_context(tempfile.TemporaryDirectory(prefix="gpucert-", ignore_cleanup_errors=True))
             )
+            if options.gpucert_alone:  # pytest's usual folder has a lock file, which a full disk would refuse
+                options.basetemp = scratch / "pytest"
             access = stack.enter_context(target.opened(options, say))
             api = stack.enter_context(target.connected(access, config.timeouts.api))
             api = api.limited(Throttle(config.limits.requests_per_second))
@@ -171,8 +173,9 @@ class _Run:
         except Exception as error:
             if not tally.items or len(tally.records) < len(tally.items):
                 raise
-            mishaps.note(mishaps.describe(error))  # every check has its outcome, so there is a verdict to tell
-            return tally, pytest.ExitCode.OK
+            if not isinstance(error, BrokenPipeError):  # which only says that the reader has gone, as `head` does
+                mishaps.note(mishaps.describe(error))
+            return tally, pytest.ExitCode.OK  # every check has its outcome, so there is a verdict to tell
         raise BadUsage(f"no check is selected; the suites are: {', '.join(collection.suites)}")
 
     @contextlib.contextmanager

@@ -72,7 +72,7 @@ def may_be_in(text: str) -> bool:
 def hidden_in(text: str) -> str:
     for each in _values.spellings:
         if each in text:
-            stand_in = "" if each.endswith("@") else HIDDEN  # an image's name is still of use without its login
+            stand_in = "" if each.endswith("@") or each.startswith("?") else HIDDEN  # an address does without them
             if len(each) >= _UNMISTAKABLE or not each.isalnum():
                 text = text.replace(each, stand_in)
             else:

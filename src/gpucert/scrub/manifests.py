@@ -7,6 +7,9 @@ from typing import Any
 from gpucert.scrub import known, shipped, urls
 from gpucert.scrub.known import HIDDEN
 
+MOST_VALUES = 10_000
+"""Remembered of one object. Each costs a search of every text."""
+
 _CARRIERS = frozenset(("args", "command", "annotations", "volumeAttributes", "options", "parameters"))
 """With variables and headers, the keys that hold whatever their author likes."""
 _CONTENTS = frozenset(("data", "stringData", "binaryData"))
@@ -51,11 +54,11 @@ def learn(obj: Any) -> None:
     def note(value: Any, secret: bool) -> None:
         if secret:
             found.append(str(value))
-        if isinstance(value, str) and ("://" in value or "@" in value):
+        if isinstance(value, str) and len(found) < MOST_VALUES and ("://" in value or "@" in value):
             found.extend(urls.credentials(value))
 
     _mapped(obj, note, _CARRIERS | {"stringData"})
-    known.remember(found)
+    known.remember(found[:MOST_VALUES])
 
 
 def _mapped(part: Any, change: Callable[[Any, bool], Any], carriers: frozenset[str], carried: bool = False) -> Any:

@@ -13,7 +13,7 @@ _URL = re.compile(
       | [^\s/?\#"@:\[]*+:(?!//|\d+[/?\#,;'])[^\s"]{0,256}@(?!sha\d+:)  # a password with a / ? or # left unescaped
     )?
     (?P<place> (?:[^\s"'<>?\#:]++|:(?!//))*+ )
-    (?P<tail> [?\#][^\s"<>]*[^\s"<>.,:;)'\]\\] )?  # less the punctuation of the sentence around it
+    (?P<tail> [?\#][^\s"<>]*(?:[^\s"<>.,:;)'\]\\]|(?<=\(hidden)\)) )?  # less the sentence's punctuation
     """,
     re.VERBOSE,
 )
