@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
-from gpucert import yamlfile
+from gpucert import scrub, yamlfile
 from gpucert.config.jobs import JobExpectations, JobSettings
 from gpucert.config.own import OwnSettings
 from gpucert.config.platform import PlatformImages, PlatformSettings
-from gpucert.config.values import Count, Duration, Image, Name, Section, VersionRule
+from gpucert.config.values import Count, Duration, Image, Name, Section, VersionRule, numbers_are_numbers
 from gpucert.config.workloads import WorkloadImages, WorkloadSettings
 
 DEFAULT_FILE = Path("gpucert.yaml")
@@ -77,6 +77,7 @@ class Patches(Section):
         guarded |= {"activeDeadlineSeconds", "restartPolicy", "parallelism"}
         if refused := sorted(guarded & patch.get("spec", {}).keys()):
             raise ValueError(f"spec.{refused[0]} keeps probes safe and cannot be patched")
+        numbers_are_numbers(patch.get("spec"))
         return patch
 
 
@@ -157,4 +158,5 @@ def load(path: Path | None) -> Config:
     """Read the named file, or else `gpucert.yaml` of the current folder if there is one."""
     if path is None and not DEFAULT_FILE.exists():
         return Config()
-    return yamlfile.load(path or DEFAULT_FILE, Config)
+    scrub.learn(data := yamlfile.read(path or DEFAULT_FILE))  # before a message about a mistake can quote it
+    return yamlfile.validate(path or DEFAULT_FILE, data or {}, Config)

@@ -1,5 +1,6 @@
 """Finding a cluster and its credentials, the way kubectl does."""
 
+import errno
 import os
 import re
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ import yaml
 from kubernetes import config
 from kubernetes.client import Configuration
 
+from gpucert import mishaps
 from gpucert.errors import BadUsage, GpucertError
 from gpucert.kube import login
 from gpucert.kube.login import Login
@@ -69,6 +71,8 @@ class Access:
         except yaml.YAMLError:  # it has changed since it was found
             reason = "not valid YAML"
         except (config.ConfigException, OSError, ValueError, TypeError, KeyError, AttributeError) as error:
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                mishaps.note(f"cannot write the credentials' files: {error.strerror}")  # it copies certificates to some
             # The client quotes whole entries of the file, credentials included.
             reason = re.sub(r"\{.*", "...", str(error), flags=re.DOTALL)
         raise GpucertError(f"cannot use {', '.join(self.files) or 'the pod credentials'}: {reason}")
@@ -79,7 +83,8 @@ def _read(path: Path) -> dict[str, object]:
         document = yaml.safe_load(path.read_bytes()) or {}
     except OSError as error:
         raise GpucertError(f"cannot read the kubeconfig {path}: {error.strerror}") from None
-    except yaml.YAMLError as error:  # its text quotes the line, which may hold a token
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError, TypeError, RecursionError) as error:
+        # A bad value of a tag raises any of these, and their text may quote a token.
         mark = getattr(error, "problem_mark", None)
         raise GpucertError(
             f"the kubeconfig {path} is not valid YAML" + (f" (line {mark.line + 1})" if mark else "")
