@@ -86,10 +86,12 @@ def test_narrowed_run_says_so_first_and_speaks_only_of_waivers_that_matter(clust
     run = cluster.run("-m", "cuda", *on("gpu-1"), config={"waivers": waivers})
     assert run.code == 0, run
     assert run.result["notes"][1:] == [
-        "This run covers only what was selected: -m cuda --node gpu-1",
-        "It leaves out the GPUs of 3 nodes: doomed, gpu-2, gpu-3.",
         "The waiver of cuda.vectorad names no check; did you mean 'cuda.vectoradd'?",
         "The waiver of dra.slices names no GPU node; did you mean 'gpu-3'?",
+    ]
+    assert run.output.partition("Checks:")[2].splitlines()[1:3] == [
+        "This run covers only what was selected: -m cuda --node gpu-1",
+        "It leaves out the GPUs of 3 nodes: doomed, gpu-2, gpu-3.",
     ]
     for name in ("summary.md", "summary.html", "junit.xml", "metrics.prom", "allure-results/environment.properties"):
         assert "-m cuda --node gpu-1" in (run.folder / name).read_text()

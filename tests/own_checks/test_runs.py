@@ -222,6 +222,11 @@ def test_case_that_passes_hides_none_that_fails(endings):
     assert len({each["historyId"] for each in results if each["name"].startswith("own.cases")}) == 4
 
 
+def test_dry_run_names_a_demand_that_raises(cluster):
+    run = cluster.run("--checks", CASES / "endings.py", "-k", "sys_exit_in_demand", "--dry-run")
+    assert (run.code, "'sys_exit_demand': SystemExit: 0" in run.output) == (5, True), run
+
+
 def test_skipped_file_is_reported(endings):
     assert endings.check("own.skipped")["outcome"] == "not_applicable"
     assert any("skipped.py" in each and "absent_module" in each for each in endings.result["notes"])

@@ -58,6 +58,11 @@ def test_no_check_of_a_user_reaches_a_drill_without_the_flag(cluster):
     assert all("--disruptive" in each["message"] for each in run.result["checks"])
 
 
+def test_dry_run_plans_no_drill_without_the_flag(cluster):
+    run = cluster.run(*ROUTES, "-m", "own", "--dry-run")
+    assert (run.code, "--disruptive" in run.output, "plugin_restart (" in run.output) == (5, True, False), run
+
+
 def test_node_with_a_tenant_is_left_alone(cluster):
     with cluster.having(tenant("training", "gpu-1")):
         eventually(lambda: cluster.list(objects.PODS, "default", fieldSelector="status.phase=Running"))

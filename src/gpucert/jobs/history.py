@@ -100,16 +100,17 @@ class Past(BaseModel):
         if past.machine != node.machine:
             return
         past.seen = max(past.seen, when)
-        fine = defaultdict(set)
-        for each in (each for each in entries if each.outcome in FINE):
-            fine[each.gpu].add(each.check)
+        fine: dict[str | None, set[str]] = defaultdict(set)
+        open_: dict[str | None, set[str]] = defaultdict(set)  # the cases of a user's test share its id
+        for each in (each for each in entries if each.outcome):
+            (fine if each.outcome in FINE else open_)[each.gpu].add(each.check)
         for gpu in node.gpus:
             known = past.gpus.get(gpu.uuid)
             if known is None or (known.driver != gpu.driver and when >= known.seen):
                 known = past.gpus[gpu.uuid] = GpuPast(driver=gpu.driver, seen=when)
             known.seen = max(known.seen, when)
             if gpu.tested and known.driver == gpu.driver:
-                passed = frozenset([profile, *fine[None], *fine[gpu.uuid]])
+                passed = frozenset({profile, *(fine[None] - open_[None]), *fine[gpu.uuid]} - open_[gpu.uuid])
                 if passed not in self.check_sets:
                     self.check_sets.append(passed)
                 number = self.check_sets.index(passed)

@@ -12,7 +12,7 @@ from gpucert.errors import BadUsage
 from gpucert.gate import judgement, noise
 from gpucert.gate.judgement import Reference
 from gpucert.gate.series import Series, comparable, grouped, identities, settled
-from gpucert.outcomes import FINE
+from gpucert.outcomes import FINE, OUTCOMES
 from gpucert.results import Change, CheckResult, Comparison, Measurement, NodeResult, RunResult
 from gpucert.text import count, some
 
@@ -205,6 +205,7 @@ def _unchecked(before: RunResult, after: RunResult, same: bool) -> Iterator[str]
 
     def by_node(run: RunResult) -> dict[tuple[str, str | None], CheckResult]:
         checks = [each for each in run.checks if each.suite != "gate" or each.outcome != "not_applicable"]
+        checks.sort(key=lambda each: -OUTCOMES.index(each.outcome))  # of a test's cases, the worst stands
         return {(each.id, node): each for each in checks for node in each.subjects}
 
     def answers(checks: dict[tuple[str, str | None], CheckResult]) -> Counter[str]:

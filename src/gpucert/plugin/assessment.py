@@ -10,7 +10,17 @@ import pytest
 from gpucert.checks import CURRENT, Check, Culprits, EachGpu, warn
 from gpucert.diagnosis import rules
 from gpucert.inventory.node import GpuNode
-from gpucert.outcomes import OUTCOMES, Blocked, ClusterFault, CouldNotAsk, NotApplicable, Problem, Unavailable, Untested
+from gpucert.outcomes import (
+    OUTCOMES,
+    Blocked,
+    ClusterFault,
+    CouldNotAsk,
+    NotApplicable,
+    Problem,
+    Unavailable,
+    Untested,
+    Withdrawn,
+)
 from gpucert.probes.problems import as_problem, rank, worst
 from gpucert.results import CheckResult, GpuOutcome, Suspicion
 from gpucert.text import count, some
@@ -58,6 +68,7 @@ class Assessment:
         if concerned and least != "not_applicable":
             self.result.message = "; ".join(f"{uuid}: {problem}" for uuid, problem in concerned.items())
             self.result.unavailable = all(isinstance(problem, Unavailable) for problem in concerned.values())
+            self.result.withdrawn = any(isinstance(problem, Withdrawn) for problem in concerned.values())
         return self._merge_warnings()
 
     def ended(self, error: BaseException | None) -> None:
@@ -136,6 +147,7 @@ class Assessment:
         self.result.outcome = problem.outcome if problem else "passed"
         self.result.message = str(problem or "")
         self.result.unavailable = isinstance(problem, Unavailable)
+        self.result.withdrawn = isinstance(problem, Withdrawn)
 
     def _merge_warnings(self) -> None:
         """One line where every GPU of the node has the same thing to say."""

@@ -96,6 +96,11 @@ def work_of(items: Iterable[pytest.Item]) -> dict[str, list[Probe]]:
     return {node: probes for node, names in fixtures.items() if (probes := in_order(names))}
 
 
+def _is_placeholder(item: pytest.Item) -> bool:
+    check = check_of(item)
+    return bool(check and check.subject != "cluster" and node_of(item) is None)
+
+
 class Collection:
     def __init__(self, plan: Plan, job: Job, *, worker: bool, shard: int | None = None) -> None:
         """With a `shard`, the other shards' nodes get no item."""
@@ -103,6 +108,8 @@ class Collection:
         self._own_tests = OwnTests(job.own_files, worker=worker)
         self.gate: list[pytest.Item] = []
         """Kept apart from the session's items, since no selection applies to them."""
+        self.inapplicable = False
+        """A selected check applies to no node."""
         self.suites: dict[str, pytest.MarkDecorator] = {}
         self._joins = functools.cache(lambda suite: _asked(suite.joins, plan) if suite.joins else False)
 
@@ -178,8 +185,7 @@ class Collection:
             suite, plan = check.suite, self._plan
             if suite.judges_measurements or (suite.disruptive and not plan.disruptive):
                 return False
-            in_profile = self._in_profile(config, check)
-            return in_profile and (not self._worker if check.subject == "cluster" else node_of(item) is not None)
+            return self._in_profile(config, check) and not (self._worker and check.subject == "cluster")
 
         def staleness(item: pytest.Item) -> float:
             return self._job.last_passed.get(node, 0) if (node := node_of(item)) else math.inf
@@ -188,7 +194,10 @@ class Collection:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        session.items[:] = [item for item in session.items if self._in_shard(node_of(item))]
+        """pytest's placeholder for a check with no node has stayed until now, to see whether it is selected."""
+        real = [item for item in session.items if not _is_placeholder(item)]
+        self.inapplicable = len(real) < len(session.items) and not self._job.rerun
+        session.items[:] = [item for item in real if self._in_shard(node_of(item))]
 
     def place(self, item: pytest.Item) -> tuple[int, int]:
         """In the reports. The nodes that passed longest ago are probed and judged first."""

@@ -26,7 +26,7 @@ def result(
     plan: Plan, job: Job, tally: Tally, past: Past, *, started: float, interrupted: bool, leftovers: list[str]
 ) -> RunResult:
     nodes, records = tally.nodes, tally.records
-    found = [(each.check, each.suspicions) for each in records] + [(each, []) for each in _vanished(plan, job, tally)]
+    found = [(each.check, each.suspicions) for each in records] + [(each, []) for each in _vanished(job, tally)]
     settled = settle(
         nodes,
         found,
@@ -40,7 +40,7 @@ def result(
     every_node = [*plan.cluster.nodes, *plan.cluster.unselected]
     notes = [
         *[verdict.SIMULATED] * plan.cluster.simulated,
-        *omissions.of_selection(job.selected, plan.cluster.unselected),
+        *([f"Only what run {job.rerun.run_id} left open was repeated."] if job.rerun else []),
         *settled.notes,
         *filter(None, (waivers.misspelt(each, tally.check_ids, every_node) for each in plan.config.waivers)),
         *([] if job.rerun else omissions.notes(nodes, settled.checks)),
@@ -85,9 +85,9 @@ def _withdrawn(plan: Plan) -> set[str]:
     return plan.cluster.nodes.keys() - serving
 
 
-def _vanished(plan: Plan, job: Job, tally: Tally) -> list[CheckResult]:
+def _vanished(job: Job, tally: Tally) -> list[CheckResult]:
     """What a rerun cannot repeat has not healed. What the user deselects is another matter."""
-    if not job.rerun or plan.selection or job.selected.markers or job.selected.keywords:
+    if not job.rerun or job.narrowed:
         return []
     repeated = {(each.check.id, node) for each in tally.records for node in (each.check.node, *each.check.stands_for)}
     return [

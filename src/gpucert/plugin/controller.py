@@ -165,8 +165,12 @@ class _Run:
             status = run_pytest()
             if tally.items is None and status == pytest.ExitCode.TESTS_FAILED:
                 raise GpucertError("the checks could not be collected")
-            if tally.items != [] or not plan.cluster.nodes or self._job.rerun:
+            # Of a rerun, the gate may be all that is left, or its nodes may be gone.
+            whole_rerun = self._job.rerun and not self._job.narrowed
+            if tally.items != [] or collection.inapplicable or whole_rerun or not plan.cluster.nodes:
                 return tally, status
+            if self._job.rerun:
+                raise BadUsage(f"the selection leaves out all that run {self._job.rerun.run_id} left open")
         except pytest.UsageError as error:
             if "Unknown marker" not in str(error):
                 raise

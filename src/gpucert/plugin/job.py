@@ -49,6 +49,11 @@ class Job:
             own_files=tuple(files),
         )
 
+    @property
+    def narrowed(self) -> bool:
+        """By more than `--rerun-failed`."""
+        return self.selected != Selected(rerun_of=self.selected.rerun_of)
+
     def require_fit(self, *, simulated: bool) -> None:
         if self.baseline and self.baseline.simulated and not simulated:
             raise BadUsage(f"{self.baseline_file}: a baseline of simulated GPUs cannot gate real hardware")

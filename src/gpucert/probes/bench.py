@@ -15,7 +15,7 @@ from gpucert.inventory.occupancy import occupancy
 from gpucert.kube import watch
 from gpucert.kube.client import Api, ApiError
 from gpucert.kube.objects import JOBS, PODS, Kind, Obj, dig, labels_of, merged, name_of, requested
-from gpucert.outcomes import ClusterFault, CouldNotAsk, Finding, Problem, Unavailable, Untested
+from gpucert.outcomes import ClusterFault, CouldNotAsk, Finding, Problem, Unavailable, Untested, Withdrawn
 from gpucert.parsers import transcript
 from gpucert.probes import claims, manifest
 from gpucert.probes.admission import Admission
@@ -184,7 +184,7 @@ class Bench:
         for each in self._board.watches:
             each.raise_if_lost()
         if (node := self._view.node) is None or node.leaving:
-            raise Unavailable("the node was removed during the run")
+            raise Withdrawn("the node was removed during the run")
         if not node.ready:
             raise self.plan.withdrawn(node) or ClusterFault(node.condition, findings.NODE_DOWN)
         if not self._view.gave_way_to and cannot_preempt(self.node) and any(not each.deleted for each in self.pods):

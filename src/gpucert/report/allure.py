@@ -16,6 +16,7 @@ from gpucert import mishaps, scrub
 from gpucert.inventory.discovery import Cluster
 from gpucert.outcomes import FINE, LAYERS
 from gpucert.probes.trail import Attachment, Trail
+from gpucert.report import overview
 from gpucert.results import CheckResult, RunResult, manual
 from gpucert.text import printable
 
@@ -149,7 +150,7 @@ def run_files(result: RunResult) -> dict[str, str]:
         "drivers": ", ".join(sorted({gpu.driver for node in result.nodes for gpu in node.gpus})),
         "models": ", ".join(sorted({gpu.model for node in result.nodes for gpu in node.gpus})),
         "gpucert": result.gpucert_version,
-        "notes": " ".join(result.notes),
+        "notes": " ".join(overview.notes(result)),
     }
     kinds: list[tuple[str, str, str]] = [(f"Layer: {layer}", layer, "failed") for layer in LAYERS]
     kinds += [

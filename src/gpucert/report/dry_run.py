@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from gpucert.probes.foresight import foresee
 from gpucert.probes.probe import Probe
 from gpucert.report.terminal import Screen
 from gpucert.report.verdict import CODES, SIMULATED
@@ -23,9 +24,11 @@ def show(screen: Screen, plan: Plan, work: Mapping[str, list[Probe]], checks: in
     screen.line(f"Namespace: {space.namespace}" + (" (created, and removed afterwards)" if space.own_namespace else ""))
 
     pods, gpu_seconds, lines = 0, 0.0, []
+    refused: list[str] = []
     images: dict[str, None] = {}
     for name, node in cluster.nodes.items():
-        wanted = [(each, each.demand(node, config)) for each in work.get(name, []) if each.demand]
+        wanted, reasons = foresee(plan, node, work.get(name, []))
+        refused += reasons
         if obstacle := plan.obstacle(node):
             lines.append(f"  {name}: {count(node.gpus + node.foreign_gpus, 'GPU')}, not probed: {obstacle}")
             continue
@@ -52,6 +55,7 @@ def show(screen: Screen, plan: Plan, work: Mapping[str, list[Probe]], checks: in
 
     uses = {use for probes in work.values() for each in probes for use in each.uses}
     blocking = space.unusable or cluster.pods_denied or permissions.refusal(space.lacking, *uses) if work else None
+    blocking = blocking or some(dict.fromkeys(refused), 3)
     if space.lacking:
         screen.line(("Missing permissions:", "bold yellow"))
         for each in space.lacking:

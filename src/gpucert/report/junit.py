@@ -3,6 +3,7 @@
 from collections import defaultdict
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from gpucert.report import overview
 from gpucert.report.verdict import SIMULATED
 from gpucert.results import CheckResult, RunResult, manual
 from gpucert.text import printable
@@ -26,7 +27,7 @@ def render(result: RunResult) -> str:
         suite = SubElement(root, "testsuite", _totals(checks), name=name, timestamp=result.started.isoformat())
         properties = SubElement(suite, "properties")
         facts = [("run", result.run_id), ("verdict", result.verdict), ("simulated", str(result.simulated).lower())]
-        for key, value in facts + [("note", note) for note in result.notes if note != SIMULATED]:
+        for key, value in facts + [("note", note) for note in overview.notes(result) if note != SIMULATED]:
             SubElement(properties, "property", name=key, value=printable(value))
         for check in checks:
             _case(suite, name, check)

@@ -1,10 +1,18 @@
-"""What every report lists after the causes."""
+"""What every report says around the causes."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 
 from gpucert.results import CheckResult, RunResult
-from gpucert.text import excerpt, some
+from gpucert.text import count, excerpt, some
+
+
+def notes(result: RunResult) -> list[str]:
+    """What every report says first: the selection of a narrowed run, and then the run's own notes."""
+    first = [f"This run covers only what was selected: {excerpt(str(result.selected))}"] if str(result.selected) else []
+    if others := result.nodes_left_out:
+        first.append(f"It leaves out the GPUs of {count(len(others), 'node')}: {some(others)}.")
+    return first + result.notes
 
 
 def sections(result: RunResult) -> dict[str, list[str]]:

@@ -56,7 +56,7 @@ def show(screen: Screen, result: RunResult, folder: Path | None) -> None:
     screen.line(
         "Checks: " + (", ".join(f"{outcomes[k]} {k.replace('_', ' ')}" for k in OUTCOMES if outcomes[k]) or "none")
     )
-    for note in result.notes:
+    for note in overview.notes(result):
         screen.line((note, "yellow"))
     causes(screen, result.causes)
     for title, lines in overview.sections(result).items():

@@ -4,6 +4,7 @@ import functools
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from datetime import UTC, datetime
 from pathlib import Path
 
 from gpucert import mishaps, templates
@@ -13,7 +14,7 @@ from gpucert.inventory.discovery import Cluster, Selection
 from gpucert.inventory.node import GpuNode, Resource
 from gpucert.kube.access import Access
 from gpucert.kube.objects import Obj, untolerated
-from gpucert.outcomes import Blocked, ClusterFault, Problem, Unavailable, Untested
+from gpucert.outcomes import Blocked, ClusterFault, Problem, Unavailable, Untested, Withdrawn
 from gpucert.run.stop import Stop
 from gpucert.run.workspace import Workspace
 from gpucert.text import some
@@ -86,22 +87,25 @@ class Plan:
         return {self.best_of(names): names for names in usable or members.values()}
 
     def best_of(self, names: list[str]) -> str:
-        def rank(name: str) -> tuple[bool, bool, int, str]:
+        waivers = self.config.waivers_on(datetime.now(UTC).date())
+
+        def rank(name: str) -> tuple[bool, bool, int, int, str]:
             node = self.cluster.nodes[name]
             ailing = any(each.allocatable < each.capacity for each in node.advertised)
             ailing = ailing or bool(stack.unready(node))
-            return self.obstacle(node) is not None, ailing, len(node.tenants), name
+            waived = sum(each.names_node(name) for each in waivers)  # it has a known fault
+            return self.obstacle(node) is not None, ailing, waived, len(node.tenants), name
 
         return min(names, key=rank)
 
     def withdrawn(self, node: GpuNode) -> Problem | None:
         """Why nothing about a node is judged: somebody has taken it out of service, or it is not yet in."""
         if node.leaving:
-            return Unavailable("an autoscaler is removing the node")
+            return Withdrawn("an autoscaler is removing the node")
         if node.cordoned and not self.include_cordoned:
-            return Unavailable("the node is cordoned; --include-cordoned tests it")
+            return Withdrawn("the node is cordoned; --include-cordoned tests it")
         if waiting := stack.starting(node):
-            return Unavailable(f"the node's GPU stack is still starting, which --wait waits for: {waiting}")
+            return Withdrawn(f"the node's GPU stack is still starting, which --wait waits for: {waiting}")
         return None
 
     def out_of_reach(self, node: GpuNode) -> Problem | None:
