@@ -119,8 +119,7 @@ def test_node_that_is_drained_or_deleted_in_mid_run_is_not_busy(cluster):
         )
 
     for mishap in (evict, lambda _: cluster.api.delete(path)):
-        config = WEEK | {"timeouts": {"delete": "5s"}}
-        running = cluster.start(*SMOKE, *on("gpu-1", "doomed"), config=config, cwd=first.cwd)
+        running = cluster.start(*SMOKE, *on("gpu-1", "doomed"), config=WEEK, cwd=first.cwd)
         mishap(*eventually(lambda: [p for p in cluster.probes("Running") if p["spec"]["nodeName"] == "doomed"]))
         run = running.end()
         assert (run.code, run.result["coverage"]["gpus_recent"]) == (5, 0), run

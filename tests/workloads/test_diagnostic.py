@@ -78,7 +78,7 @@ def test_a_test_that_never_ran_has_no_summary_and_a_link_needs_its_figure():
 def notes_on_skipping(name, **said):
     result, context = CheckResult(id="hardware.diag", node="n", outcome="passed"), contextvars.copy_context()
     context.run(CURRENT.set, (result, None))
-    context.run(hardware.test_dcgm_diagnostic_passes, report(name=name, test_summary={"status": "Skip", **said}))
+    context.run(hardware.test_dcgm_diagnostic_passes, report(name=name, test_summary={"status": "Skip", **said}), None)
     return result.notes
 
 

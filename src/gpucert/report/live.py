@@ -10,7 +10,6 @@ from typing import Any
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from gpucert import mishaps
 from gpucert.probes.shard import ProbeRun
 from gpucert.report.terminal import Screen
 from gpucert.results import CheckResult
@@ -34,8 +33,8 @@ def say(scratch: Path, line: str) -> None:
 
 
 def _append(scratch: Path, entry: Sequence[object]) -> None:
-    """A full disk must not end a node's thread, for whose probes the checks would wait forever."""
-    with mishaps.writing(scratch), (scratch / FILE).open("a", encoding="utf-8") as file:
+    """A full disk must not end a node's thread, for whose probes the checks would wait forever. No report needs it."""
+    with contextlib.suppress(OSError), (scratch / FILE).open("a", encoding="utf-8") as file:
         file.write(json.dumps(entry) + "\n")
 
 
@@ -85,7 +84,7 @@ class Live:
 
     def _follow(self, scratch: Path) -> None:
         spoke, pending, last = time.monotonic(), "", False
-        with mishaps.writing(scratch), (scratch / FILE).open("a+", encoding="utf-8") as file:
+        with contextlib.suppress(OSError), (scratch / FILE).open("a+", encoding="utf-8") as file:
             file.seek(0)
             while not last:
                 last = self._closed.wait(0.1)
