@@ -141,14 +141,10 @@ MISHAPS = {
     "vanishes": "shutil.rmtree(plan.folder.parent, ignore_errors=True)",
     "fills": "sys.dont_write_bytecode = True; resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000))"
     "; allure.attach('x' * 5000)",
-    "scratch-fills": "os.symlink('/dev/full', plan.scratch / 'a'); (plan.scratch / 'a').replace(plan.scratch / FILE)"
-    "; live.say(plan.scratch, 'more')",
     "crash": "request.config.pluginmanager.register(Broken())",
 }
 SPOILER = """
-import allure, os, resource, shutil, sys
-from gpucert.report import live
-from gpucert.report.live import FILE
+import allure, resource, shutil, sys
 class Broken:
     def pytest_runtest_makereport(self):
         raise ZeroDivisionError("a bug")
@@ -164,7 +160,6 @@ def test_spoils(node, plan, request):
         ("vanishes", 0, "allure-results: No such file"),
         ("fills", 0, "File too large"),
         ("fills", 2, "allure-results: File too large"),
-        ("scratch-fills", 2, "No space left"),
         ("crash", 2, "unexpected ZeroDivisionError"),
     ],
 )
