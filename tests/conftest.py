@@ -4,7 +4,8 @@ import pytest
 
 THOROUGH = (
     "jobs/test_benchmark_job.py::test_allure_report_is_one",
-    "jobs/test_nightly_job.py",
+    "jobs/test_nightly_job.py::test_pods_are_admitted",
+    "jobs/test_nightly_job.py::test_command_of_the_job",
     "platform/test_healthy.py",
     "platform/test_claims.py::test_life_cycle[1.32",
     "platform/test_claims.py::test_life_cycle[1.33",

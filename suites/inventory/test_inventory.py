@@ -142,28 +142,30 @@ def test_cluster_is_as_expected(plan: Plan, fleet: Fleet) -> None:
         if any(each.sees_no_gpu_node for each in plan.cluster.policies) and not mute:
             raise ClusterFault("; ".join([*wrong, "the operator sees no GPU node"]), findings.LOST_LABELS)
         # Nodes are blamed only for what they account for, since a waiver of theirs would cover the rest too.
-        lacking = _short_of_peers(plan, fleet)
-        counts_fit = (not expect.gpu_nodes or expect.gpu_nodes.least <= with_gpus <= expect.gpu_nodes.most) and (
-            not expect.gpus or gpus <= expect.gpus.most
-        )
         short = expect.gpus.least - gpus if expect.gpus else 0
-        if mute and counts_fit and (short <= sum(lacking.values()) or not all(each.labelled_count for each in mute)):
-            # Their GPUs cannot be counted, and their features cannot be seen.
-            blamed = {each.name for each in mute} | (lacking.keys() if short > 0 else set())
-            raise ClusterFault("; ".join(wrong), stack.why_nothing_is_offered(mute[0]).finding, tuple(sorted(blamed)))
-        if counts_fit and len(wrong) == 1 and 0 < short <= sum(lacking.values()):
-            raise ClusterFault(wrong[0], nodes=tuple(lacking))
-        fewer = [f"{some(lacking)} has fewer GPUs than its like"] if lacking and short > 0 else []
-        raise ClusterFault("; ".join([*wrong, *fewer]))
+        lacking = _short_nodes(plan, fleet, short)
+        all_there = not expect.gpu_nodes or expect.gpu_nodes.least <= with_gpus <= expect.gpu_nodes.most
+        if all_there and (not expect.gpus or gpus <= expect.gpus.most):
+            # A node that offers nothing shows no feature, and without a label its GPUs cannot be counted.
+            if mute and (short <= 0 or not all(each.labelled_count for each in mute)):
+                finding = stack.why_nothing_is_offered(mute[0]).finding
+                alike = (each.name for each in mute if stack.why_nothing_is_offered(each).finding == finding)
+                raise ClusterFault("; ".join(wrong), finding, tuple(alike))
+            if len(wrong) == 1 and 0 < short <= sum(lacking.values()):
+                raise ClusterFault(wrong[0], nodes=tuple(lacking))
+        raise ClusterFault("; ".join([*wrong, *[f"{some(lacking)} has too few GPUs"] * bool(lacking)]))
 
 
-def _short_of_peers(plan: Plan, fleet: Fleet) -> dict[str, int]:
-    """By how many GPUs each node is short of the most that a node with its model has."""
-    products = {each.name: plan.cluster.nodes[each.name].product for each in fleet.nodes}
-    most: Counter[str | None] = Counter()
-    for each in fleet.nodes:
-        most[products[each.name]] = max(most[products[each.name]], each.gpus_found)
-    return {each.name: short for each in fleet.nodes if (short := most[products[each.name]] - each.gpus_found)}
+def _short_nodes(plan: Plan, fleet: Fleet, short: int) -> dict[str, int]:
+    """By how many GPUs nodes are short of their labels; if that is not all, of the most that a like node has."""
+    nodes, found = plan.cluster.nodes, {each.name: each.gpus_found for each in fleet.nodes}
+    due = {name: max(nodes[name].counts_due.values(), default=0) for name in found}
+    if sum(max(0, due[name] - found[name]) for name in found) < short:
+        most: Counter[str | None] = Counter()
+        for name in found:
+            most[nodes[name].product] = max(most[nodes[name].product], found[name])
+        due = {name: max(due[name], most[nodes[name].product]) for name in found}
+    return {name: due[name] - found[name] for name in found if short > 0 and due[name] > found[name]}
 
 
 @suite.check("unique_uuids", CLONED, subject="cluster")

@@ -306,3 +306,14 @@ def test_old_kubernetes_is_warned_of(cluster, monkeypatch):
             cluster.api, "get", lambda path, v=version, **query: v if path == "/version" else get(path, **query)
         )
         assert any("1.29" in each for each in discover(cluster.api, Selection(("tls",))).notes) == warned
+
+
+def test_expect_blames_only_the_node_that_is_short(tmp_path):
+    nodes = [{"name": "lost", "gpus": 8}, {"name": "short", "gpus": 3}, {"name": "small", "gpus": 4}]
+    with sandbox(tmp_path, nodes, ["xid-79@lost", "booted-short@short"]) as cluster:
+        run = cluster.run("-m", "inventory", config={"expect": {"gpus": 16}})
+    assert run.check("inventory.expect")["blamed"] == ["short"]
+    assert sorted((each["layer"], each["nodes"]) for each in run.causes()) == [
+        ("hardware", ["lost"]),
+        ("hardware", ["short"]),
+    ]

@@ -10,6 +10,8 @@ from gpucert.inventory.operands import unmet_selectors
 from gpucert.kube.client import Api, ApiError
 from gpucert.kube.objects import PODS, Obj, condition, full_name, labels_of, requested, timestamp, untolerated
 
+_UNPLACED = "spec.nodeName=,status.phase=Pending"
+_FROM_CACHE = "0"
 LOOK_SECONDS = 2
 OFFER_SECONDS = 15
 """How long the scheduler gets to place a tenant on the node that gave way, before another node does too."""
@@ -35,7 +37,7 @@ class WaitingTenants:
         with self._lock:
             if (now := time.monotonic()) >= self._next_look:
                 with contextlib.suppress(ApiError):  # the probes' own requests tell of an outage
-                    pending = self._api.items(PODS.path(), fieldSelector="spec.nodeName=,status.phase=Pending")
+                    pending = self._api.items(PODS.path(), fieldSelector=_UNPLACED, resourceVersion=_FROM_CACHE)
                     self._pods = list(filter(self._newly_refused, pending))
                 self._next_look = time.monotonic() + LOOK_SECONDS
             for pod in (each for each in self._pods if _might_fit(each, node)):

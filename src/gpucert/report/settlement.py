@@ -38,7 +38,8 @@ def settle(
     probed: bool = True,
 ) -> Settlement:
     waivers = Waivers(config, datetime.fromtimestamp(now, UTC).date())
-    checks = [_copy(check) for check, _ in found]
+    marked = config.waivers or config.expect.max_age
+    checks = [_copy(check) if marked else check for check, _ in found]
     suspicions = [kept for check, (_, own) in zip(checks, found, strict=True) for kept in waivers.apply(check, own)]
     busy = []
     if config.expect.max_age:
