@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpucert.config.jobs import JobSettings
+from gpucert.config.verdict import VerdictSettings
 from gpucert.gate import baseline, rounds
 from gpucert.gate.series import grouped
-from gpucert.jobs import upgrade
-from gpucert.results import Comparison, Measurement
+from gpucert.model.results import Comparison, Measurement
+from gpucert.records import upgrade
 
 SAMPLES, ACCEPTED_RUNS = 5, 3
 METRICS = {"a.throughput": True, "b.throughput": True, "c.throughput": True, "d.seconds": False, "e.seconds": False}
@@ -108,7 +108,7 @@ class Counts:
 
 def simulate(noise: Noise, trials: int, seed: int, shape: tuple[int, int] = (8, 8)) -> dict[str, Counts]:
     """A healthy run counts if it fails at all; a slow GPU, only if it is named."""
-    random, settings = np.random.default_rng(seed), JobSettings()
+    random, settings = np.random.default_rng(seed), VerdictSettings()
     counts = {case: Counts() for case in CASES}
     for _ in range(trials):
         fleet = Fleet(noise, random, shape)

@@ -8,8 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from gpucert.config.jobs import Gate
-from gpucert.jobs import runs, upgrade
+from gpucert.config.verdict import Gate
+from gpucert.records import runs, upgrade
 from support.results import Fleet, written
 
 CHECKS, METRICS, CARDS = 10, 5, 8

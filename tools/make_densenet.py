@@ -15,7 +15,7 @@ import numpy
 import onnxruntime
 from onnx import ModelProto, NodeProto, TensorProto, helper
 
-from gpucert import picture
+from gpucert.common import picture
 from gpucert.manifests.scripts import densenet
 
 FOLDER = Path(__file__).resolve().parents[1] / "manifests/densenet"

@@ -15,7 +15,7 @@ import tables
 import trials
 from rig import Cost, Rig
 
-from gpucert.errors import GpucertError
+from gpucert.common.errors import GpucertError
 from gpucert.kube.objects import Obj
 
 

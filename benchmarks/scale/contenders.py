@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 from rig import HERE, Cost, Rig
 
-from gpucert import templates
+from gpucert.kube import templates
 from gpucert.kube.objects import Obj
 from gpucert.run.workspace import PRIORITIES
 

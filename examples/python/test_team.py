@@ -5,10 +5,10 @@ from pathlib import Path
 from gpucert.checks import Suite
 from gpucert.fixtures.own_pod import Manifest, Output
 from gpucert.fixtures.survey import Survey
-from gpucert.outcomes import Finding
+from gpucert.model.outcomes import Finding
 from gpucert.parsers import nccl
 from gpucert.parsers.smi_xml import GpuStatus
-from gpucert.probes.bench import Bench
+from gpucert.probes.context import ProbeContext
 from gpucert.probes.probe import probe
 
 
@@ -25,14 +25,14 @@ suite = Suite("team", order=600, profiles=("acceptance", "nightly", "benchmark")
 
 
 @probe(POD.demand, image=POD.image)
-def pair(bench: Bench, working_gpus: Survey) -> object:
+def pair(context: ProbeContext, working_gpus: Survey) -> object:
     def read(output: Output) -> Output:
         if output.exit_code == 0:
             rates = [row.bus_gb_s for row in nccl.parse(output.log).rows[1:]]  # the first cycle warms up
             output.measure("team.pair.bandwidth", "GB/s", rates, higher_is_better=True)
         return output
 
-    return POD.run(bench, working_gpus, read)
+    return POD.run(context, working_gpus, read)
 
 
 @suite.check("pair", NO_EXCHANGE)

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from gpucert import __version__, mishaps, options
-from gpucert.errors import BadUsage
+from gpucert import __version__
+from gpucert.common import mishaps, options
+from gpucert.common.errors import BadUsage
 
 
 class _Answered(SystemExit):

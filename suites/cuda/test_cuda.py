@@ -1,10 +1,10 @@
 """Each GPU computes."""
 
 from gpucert.checks import Suite
+from gpucert.common.options import PROFILES
+from gpucert.common.text import excerpt
 from gpucert.fixtures.health import NO_KERNEL
-from gpucert.options import PROFILES
 from gpucert.parsers.transcript import Command
-from gpucert.text import excerpt
 
 suite = Suite("cuda", order=30, profiles=PROFILES[:3])
 

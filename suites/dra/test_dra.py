@@ -1,15 +1,15 @@
 """GPUs that are offered through dynamic resource allocation."""
 
 from gpucert.checks import Suite
+from gpucert.common.text import excerpt, some
 from gpucert.diagnosis import findings, stack
 from gpucert.fixtures.claims import Holding, LifeCycles, as_published, claimable
 from gpucert.fixtures.survey import Survey
 from gpucert.inventory.node import GpuNode
-from gpucert.outcomes import ClusterFault, Finding, Untested
+from gpucert.model.outcomes import ClusterFault, Finding, Untested
 from gpucert.parsers.slices import INTEL
 from gpucert.parsers.transcript import Command
 from gpucert.run.plan import Plan
-from gpucert.text import excerpt, some
 
 suite = Suite("dra", order=60, subject="pool", applies=lambda node: bool(claimable(node)), vendor="intel")
 

@@ -3,14 +3,14 @@
 from packaging.version import Version
 
 from gpucert.checks import Fleet, Suite, note, warn
+from gpucert.common.options import PROFILES
+from gpucert.common.text import some
 from gpucert.config.values import driver_specifier
 from gpucert.fixtures import health
 from gpucert.fixtures.survey import MISCOUNT, Survey
-from gpucert.options import PROFILES
-from gpucert.outcomes import ClusterFault, Finding, NotApplicable
+from gpucert.model.outcomes import ClusterFault, Finding, NotApplicable
 from gpucert.parsers.smi_xml import GpuStatus
 from gpucert.run.plan import Plan
-from gpucert.text import some
 
 suite = Suite("driver", order=20, profiles=PROFILES[:3])
 

@@ -3,15 +3,15 @@
 from collections import defaultdict
 
 from gpucert.checks import Culprit, Culprits, Suite, note, warn
+from gpucert.common.text import count, some
 from gpucert.gate import thresholds, wording
 from gpucert.gate.baseline import common_context, differences
 from gpucert.gate.judgement import LEAST_PEERS
 from gpucert.gate.series import comparable
-from gpucert.outcomes import Finding, NotApplicable, Untested
+from gpucert.model.outcomes import Finding, NotApplicable, Untested
+from gpucert.model.results import Comparison
 from gpucert.plugin.gating import Performance
-from gpucert.results import Comparison
 from gpucert.run.plan import Plan
-from gpucert.text import count, some
 
 suite = Suite("gate", order=1000, subject="cluster", judges_measurements=True)
 

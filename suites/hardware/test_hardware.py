@@ -1,14 +1,14 @@
 """DCGM's diagnostic, an all-reduce within the node, and a burn-in."""
 
 from gpucert.checks import Suite, note, warn
+from gpucert.common.text import some
 from gpucert.fixtures import health
 from gpucert.fixtures.burn import Readings
 from gpucert.fixtures.diag import DIAG_FAILS, MODEL_BOUND, NEVER_SET_UP
 from gpucert.fixtures.nccl import NO_ALL_REDUCE, Reduction
-from gpucert.outcomes import ClusterFault, Untested
+from gpucert.model.outcomes import ClusterFault, Untested
 from gpucert.parsers.dcgmi_diag import PERSISTENCE_MODE, Diagnostic, DiagTest
 from gpucert.run.plan import Plan
-from gpucert.text import some
 from gpucert.workloads import findings
 
 suite = Suite("hardware", order=150, profiles=("nightly", "benchmark"), subject="pool")

@@ -5,14 +5,14 @@ from collections import Counter, defaultdict
 from typing import cast
 
 from gpucert.checks import Fleet, Suite, warn
+from gpucert.common.options import PROFILES
+from gpucert.common.text import count, some
 from gpucert.diagnosis import findings, stack
 from gpucert.fixtures.survey import Survey
 from gpucert.inventory.node import GpuNode
-from gpucert.options import PROFILES
-from gpucert.outcomes import Blocked, ClusterFault, Finding, NotApplicable, Untested
+from gpucert.model.outcomes import Blocked, ClusterFault, Finding, NotApplicable, Untested
 from gpucert.probes.probe import Observe
 from gpucert.run.plan import Plan
-from gpucert.text import count, some
 
 suite = Suite("inventory", order=10, profiles=PROFILES[:3])
 

@@ -1,10 +1,10 @@
 """Ollama finds the GPU and, if the config names a model, generates with it."""
 
 from gpucert.checks import Suite, warn
+from gpucert.common.text import excerpt, some
 from gpucert.fixtures.llm import Chat, Detection
-from gpucert.outcomes import Finding
+from gpucert.model.outcomes import Finding
 from gpucert.run.plan import Plan
-from gpucert.text import excerpt, some
 from gpucert.workloads import findings
 
 

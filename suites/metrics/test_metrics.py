@@ -1,13 +1,13 @@
 """Each node's dcgm-exporter tells the truth about every GPU, also those that tenants hold."""
 
 from gpucert.checks import Suite, note, warn
+from gpucert.common.text import some
 from gpucert.diagnosis import findings, stack
 from gpucert.fixtures import health
 from gpucert.fixtures.exporter import FROZEN, Exported, Rise, Scrape, has_exporter
 from gpucert.inventory.node import GpuNode
-from gpucert.outcomes import Blocked, ClusterFault, Finding, NotApplicable
+from gpucert.model.outcomes import Blocked, ClusterFault, Finding, NotApplicable
 from gpucert.run.plan import Plan
-from gpucert.text import some
 
 suite = Suite("metrics", order=70, applies=has_exporter)
 

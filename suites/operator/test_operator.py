@@ -1,11 +1,11 @@
 """The pods and labels of the GPU stack, whether the GPU Operator or a person installed them."""
 
 from gpucert.checks import Fleet, Suite, warn
+from gpucert.common.text import some
 from gpucert.diagnosis import findings, stack
 from gpucert.inventory.node import GpuNode
-from gpucert.outcomes import Blocked, ClusterFault, Finding, NotApplicable, Unavailable, Untested
+from gpucert.model.outcomes import Blocked, ClusterFault, Finding, NotApplicable, Unavailable, Untested
 from gpucert.run.plan import Plan
-from gpucert.text import some
 
 suite = Suite("operator", order=15)
 

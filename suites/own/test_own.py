@@ -6,7 +6,7 @@ from gpucert.checks import OWN, OWN_CHECK_FAILS, Check, for_each
 from gpucert.config.own import OwnCheck, compiled
 from gpucert.fixtures.own import declare_probe, manifest_of
 from gpucert.fixtures.own_pod import Output
-from gpucert.outcomes import Untested
+from gpucert.model.outcomes import Untested
 from gpucert.run.plan import Plan
 
 suite = OWN

@@ -1,12 +1,12 @@
 """The container runtime gives GPUs to the pods that ask for them, and to no others."""
 
 from gpucert.checks import Suite, warn
+from gpucert.common.text import count, excerpt
 from gpucert.diagnosis import findings
 from gpucert.fixtures.plumbing import Injection, Injections, Leaks, PostStart
 from gpucert.fixtures.survey import passed
-from gpucert.outcomes import Finding
+from gpucert.model.outcomes import Finding
 from gpucert.run.plan import Plan
-from gpucert.text import count, excerpt
 
 suite = Suite("runtime", order=45)
 

@@ -1,6 +1,7 @@
 """The scheduler, the API server and the kubelet hand out GPUs by the rules."""
 
 from gpucert.checks import Suite
+from gpucert.common.text import some
 from gpucert.diagnosis import findings
 from gpucert.fixtures.accounting import NO_QUOTA, BadRequests, Quota, Release
 from gpucert.fixtures.contention import Contention
@@ -8,8 +9,7 @@ from gpucert.fixtures.holders import is_hami
 from gpucert.fixtures.placement import Placement
 from gpucert.fixtures.preemption import NO_PREEMPTION, Preemption
 from gpucert.inventory.node import GpuNode
-from gpucert.outcomes import Finding, NotApplicable, Untested
-from gpucert.text import some
+from gpucert.model.outcomes import Finding, NotApplicable, Untested
 
 
 def has_a_device_plugin(node: GpuNode) -> bool:

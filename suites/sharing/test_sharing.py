@@ -3,15 +3,15 @@
 import re
 
 from gpucert.checks import Suite
+from gpucert.common.text import excerpt, some
 from gpucert.diagnosis import findings, stack
 from gpucert.fixtures.holders import is_hami
 from gpucert.fixtures.slicing import Crowd, Partitions, TwoSlots, partitions, sliced
 from gpucert.fixtures.survey import Survey, passed
 from gpucert.inventory.node import GpuNode
-from gpucert.outcomes import Blocked, ClusterFault, Finding, NotApplicable, Unavailable
+from gpucert.model.outcomes import Blocked, ClusterFault, Finding, NotApplicable, Unavailable
 from gpucert.parsers import hami
 from gpucert.probes.manifest import HAMI_MEMORY_MIB
-from gpucert.text import excerpt, some
 
 suite = Suite("sharing", order=50, subject="pool", applies=lambda node: bool(sliced(node)))
 

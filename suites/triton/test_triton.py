@@ -1,9 +1,9 @@
 """Triton serves DenseNet-121 over HTTP."""
 
 from gpucert.checks import Suite, warn
+from gpucert.common.text import some
 from gpucert.fixtures.triton import MODEL, NOT_SERVED, Serving
-from gpucert.outcomes import Finding
-from gpucert.text import some
+from gpucert.model.outcomes import Finding
 from gpucert.workloads import findings
 
 suite = Suite("triton", order=110, profiles=("acceptance", "nightly", "benchmark"), subject="pool")

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from gpucert.kube import forward
-from gpucert.sandbox import web_server
+from gpucert.sandbox.stack import web_server
 from support.cluster import eventually
 from support.programs import program
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import pytest
 
 from gpucert.inventory.discovery import Selection, discover
-from gpucert.sandbox import webhooks
+from gpucert.sandbox.control_plane import webhooks
 from gpucert.sandbox.faults import field
-from gpucert.sandbox.model import Machine
+from gpucert.sandbox.model.machine import Machine
 from support.cluster import sandbox
 
 OPERATOR = {"stack": "operator", "gpus": 1}

@@ -12,7 +12,7 @@ from gpucert.inventory.device_plugin import plugin_pod, with_configured_sharing
 from gpucert.inventory.node import Tenant, parse_node
 from gpucert.inventory.occupancy import Occupancy
 from gpucert.inventory.operands import Operand
-from gpucert.outcomes import Untested
+from gpucert.model.outcomes import Untested
 from gpucert.parsers import plugin_log
 from gpucert.probes import manifest
 from gpucert.probes.pod import Pod

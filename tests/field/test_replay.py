@@ -5,8 +5,9 @@ import contextlib
 import pytest
 import yaml
 
-from gpucert.errors import BadUsage
-from gpucert.sandbox import Sandbox, scenario
+from gpucert.common.errors import BadUsage
+from gpucert.sandbox import Sandbox
+from gpucert.sandbox.model import scenario
 from support import CAPTURES, captures
 from support.cli import gpucert
 from support.cluster import Cluster

@@ -3,10 +3,10 @@
 import pytest
 
 from gpucert.cli import main
-from gpucert.errors import BadUsage
+from gpucert.common.errors import BadUsage
 from gpucert.gate import baseline
-from gpucert.plugin.job import Job
-from gpucert.results import Selected
+from gpucert.model.results import Selected
+from gpucert.plugin.inputs import RunInputs
 from support.results import METRIC, Fleet, written
 
 
@@ -70,7 +70,7 @@ def test_file_that_is_no_baseline_is_not_overwritten(accept, tmp_path):
 
 
 def test_simulated_baseline_never_gates_hardware():
-    job = Job("benchmark", Selected(), baseline.accept([Fleet().run(simulated=True)], None), "b.yaml")
+    job = RunInputs("benchmark", Selected(), baseline.accept([Fleet().run(simulated=True)], None), "b.yaml")
     job.require_fit(simulated=True)
     with pytest.raises(BadUsage, match=r"b\.yaml: a baseline of simulated GPUs cannot gate real hardware"):
         job.require_fit(simulated=False)

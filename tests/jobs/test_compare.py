@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from gpucert.cli import main
-from gpucert.results import Selected
+from gpucert.model.results import Selected
 from support.cli import GPUCERT
 from support.results import CHECKS, Fleet, written
 

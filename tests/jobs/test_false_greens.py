@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from gpucert.jobs import history
 from gpucert.kube.objects import NODES, PODS, name_of
-from gpucert.sandbox.model import Machine
+from gpucert.records import history
+from gpucert.sandbox.model.machine import Machine
 from support.cluster import eventually, sandbox, tenant
 from support.results import Fleet, written
 

@@ -12,11 +12,12 @@ import jsonschema
 import pytest
 import yaml
 
-from gpucert import config, yamlfile
+from gpucert import config
 from gpucert.cli import main
-from gpucert.errors import BadUsage
+from gpucert.common import yamlfile
+from gpucert.common.errors import BadUsage
 from gpucert.gate import baseline
-from gpucert.jobs import history, runs
+from gpucert.records import history, runs
 from support import ROOT
 
 SAMPLES = Path(__file__).parent / "samples"

@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from gpucert.jobs import history, runs
+from gpucert.records import history, runs
 from support.results import FIRST_DAY, Fleet, written
 
 WEEK = {"expect": {"max_age": "7d"}}

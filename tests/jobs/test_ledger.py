@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpucert.config import Config
-from gpucert.jobs import ledger
-from gpucert.jobs.history import Past
+from gpucert.model.results import CheckResult, Gpu, GpuOutcome, NodeResult
+from gpucert.records import ledger
+from gpucert.records.history import Past
 from gpucert.report.settlement import settle
-from gpucert.results import CheckResult, Gpu, GpuOutcome, NodeResult
 from support.results import FIRST_DAY, Fleet
 
 NODES = ("n1", "n2", "n3")

@@ -8,8 +8,8 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from gpucert.model.results import Selected
 from gpucert.report import prometheus
-from gpucert.results import Selected
 from support import ROOT
 from support.cluster import eventually
 from support.programs import call, program

@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 import pytest
 import yaml
 
-from gpucert.jobs import runs
 from gpucert.kube import objects
+from gpucert.records import runs
 from support import ROOT, lacking
 from support.cli import Running
 from support.cluster import eventually, sandbox, tenant

@@ -4,11 +4,11 @@ from datetime import date
 
 import pytest
 
+from gpucert.common.errors import BadUsage
 from gpucert.config import Config
-from gpucert.errors import BadUsage
-from gpucert.jobs import rerun
-from gpucert.jobs.waivers import Waivers
-from gpucert.results import CheckResult
+from gpucert.model.results import CheckResult
+from gpucert.records import rerun
+from gpucert.records.waivers import Waivers
 from support.results import Fleet, written
 
 WAIVER = {"check": "driver.ecc", "nodes": ["n1"], "reason": "card ordered", "expires": "2026-03-02"}

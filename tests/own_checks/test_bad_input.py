@@ -5,9 +5,9 @@ import yaml
 
 from gpucert import config
 from gpucert.cli import main
+from gpucert.common.errors import BadUsage
 from gpucert.config.own import OwnMeasurement
 from gpucert.config.pod import OwnPod
-from gpucert.errors import BadUsage
 from gpucert.fixtures.own import samples
 from gpucert.gate import gaps
 from gpucert.kube.objects import merged

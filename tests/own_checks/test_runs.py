@@ -9,7 +9,7 @@ import yaml
 
 from gpucert.cli import main
 from gpucert.kube import objects
-from gpucert.outcomes import OUTCOMES
+from gpucert.model.outcomes import OUTCOMES
 from support import ROOT
 from support.cli import gpucert
 from support.cluster import eventually, sandbox, tenant

@@ -4,8 +4,7 @@ import signal
 
 import pytest
 
-from gpucert import labels
-from gpucert.kube import objects
+from gpucert.kube import labels, objects
 from support import ROOT
 from support.cli import gpucert
 from support.cluster import eventually, sandbox, tenant

@@ -7,7 +7,7 @@ import pytest
 from gpucert.diagnosis import findings, rules, stack
 from gpucert.inventory.node import parse_node
 from gpucert.inventory.operands import Operand
-from gpucert.outcomes import Untested
+from gpucert.model.outcomes import Untested
 
 HOOK = "error running hook #0: error running hook: exit status 1, stdout: , stderr: nvidia-container-cli.real:"
 NO_HANDLER = 'FailedCreatePodSandBox: failed to get sandbox runtime: no runtime for "nvidia" is configured'

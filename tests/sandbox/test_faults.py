@@ -6,7 +6,7 @@ import re
 import pytest
 
 from gpucert.sandbox.faults import core
-from gpucert.sandbox.model import Machine
+from gpucert.sandbox.model.machine import Machine
 from support.cli import CORE
 from support.cluster import sandbox
 

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from gpucert import labels
+from gpucert.kube import labels
 from gpucert.kube.objects import JOBS, LEASES, name_of
 from support.cli import Running, gpucert
 from support.cluster import eventually, sandbox

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import pytest
 import yaml
 
-from gpucert.sandbox.model import Machine
+from gpucert.sandbox.model.machine import Machine
 from support import ROOT
 from support.cli import CORE, GPUCERT, Running, gpucert
 from support.cluster import sandbox

@@ -16,7 +16,7 @@ import urllib3
 from packaging.requirements import Requirement
 
 from gpucert.kube.objects import NODES
-from gpucert.sandbox import binaries
+from gpucert.sandbox.control_plane import binaries
 from support import ROOT
 from support.cli import Running, gpucert
 from support.cluster import Cluster, eventually

@@ -3,7 +3,7 @@
 import pytest
 
 from gpucert.kube.throttle import Throttle
-from gpucert.outcomes import Untested
+from gpucert.model.outcomes import Untested
 
 
 class Clock:

@@ -5,14 +5,13 @@ import time
 
 import yaml
 
-from gpucert import labels
-from gpucert.kube import objects
+from gpucert.kube import labels, objects
 from gpucert.kube.access import Access
 from gpucert.kube.client import Api, ApiError
 from gpucert.kube.objects import Kind
 from gpucert.sandbox import Sandbox
-from gpucert.sandbox.model import Scenario
-from gpucert.sandbox.scenario import strike
+from gpucert.sandbox.model.machine import Scenario
+from gpucert.sandbox.model.scenario import strike
 from support.cli import Running
 
 RUN_KINDS = ("PODS", "JOBS", "LEASES", "CONFIG_MAPS", "SECRETS", "QUOTAS", "PRIORITY_CLASSES", "NAMESPACES")

@@ -6,9 +6,9 @@ import shlex
 import sys
 
 from gpucert.config import Config
-from gpucert.sandbox import tools
-from gpucert.sandbox.images import Images
-from gpucert.sandbox.model import Machine
+from gpucert.sandbox.model.machine import Machine
+from gpucert.sandbox.node import tools
+from gpucert.sandbox.node.images import Images
 from support import ROOT
 from support.forked import Forked
 

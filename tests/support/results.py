@@ -6,12 +6,12 @@ from datetime import UTC, datetime, timedelta
 from gpucert.config import Config
 from gpucert.diagnosis.causes import causes
 from gpucert.gate import rounds
-from gpucert.jobs import max_age, waivers
-from gpucert.jobs.history import Past
-from gpucert.outcomes import Finding
+from gpucert.model.outcomes import Finding
+from gpucert.model.results import CheckResult, Gpu, GpuOutcome, Measurement, NodeResult, RunResult, Suspicion
 from gpucert.plugin.conclusion import coverage_of
+from gpucert.records import max_age, waivers
+from gpucert.records.history import Past
 from gpucert.report import folder, verdict
-from gpucert.results import CheckResult, Gpu, GpuOutcome, Measurement, NodeResult, RunResult, Suspicion
 
 MODEL = "NVIDIA A100-SXM4-40GB"
 CHECKS = ("driver.ecc", "cuda.vectoradd", "rapids.sums")

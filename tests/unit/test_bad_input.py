@@ -7,8 +7,8 @@ import yaml
 
 from gpucert import config
 from gpucert.cli import main
+from gpucert.common.errors import BadUsage
 from gpucert.config.values import driver_specifier
-from gpucert.errors import BadUsage
 from gpucert.kube.access import Access
 from gpucert.sandbox.faults import FAULTS
 from support import ROOT

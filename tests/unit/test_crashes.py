@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from gpucert.cli import main
-from gpucert.outcomes import Untested
+from gpucert.model.outcomes import Untested
 from gpucert.run.stop import Stop
 
 COMMANDS = (

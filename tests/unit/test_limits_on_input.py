@@ -5,12 +5,13 @@ import json
 import pytest
 import yaml
 
-from gpucert import config, yamlfile
+from gpucert import config
 from gpucert.cli import main
+from gpucert.common import yamlfile
+from gpucert.common.errors import BadUsage
 from gpucert.config.pod import OwnPod
-from gpucert.errors import BadUsage
 from gpucert.gate import baseline
-from gpucert.sandbox import scenario
+from gpucert.sandbox.model import scenario
 from support import ROOT
 
 BASELINE = (ROOT / "tests/jobs/samples/v1/baseline.yaml").read_text()

@@ -6,10 +6,11 @@ import pytest
 import yaml
 
 from gpucert.config import Config
-from gpucert.outcomes import LAYERS
-from gpucert.results import manual
-from gpucert.sandbox import faults, scenario
-from gpucert.sandbox.model import Scenario
+from gpucert.model.outcomes import LAYERS
+from gpucert.model.results import manual
+from gpucert.sandbox import faults
+from gpucert.sandbox.model import scenario
+from gpucert.sandbox.model.machine import Scenario
 from support import ROOT
 
 DOCS = ROOT / "docs"

@@ -9,16 +9,18 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 import yaml
 
-from gpucert import files, scrub, templates
+from gpucert import scrub
 from gpucert.cli import main
+from gpucert.common import files
+from gpucert.common.text import excerpt
 from gpucert.gate import baseline
-from gpucert.jobs import history
+from gpucert.kube import templates
 from gpucert.kube.objects import merged
 from gpucert.probes import manifest
-from gpucert.probes.trail import Trail
+from gpucert.probes.evidence import Evidence
+from gpucert.records import history
 from gpucert.report import stored
 from gpucert.scrub import known
-from gpucert.text import excerpt
 from support import ROOT
 from support.results import Fleet, written
 
@@ -77,7 +79,7 @@ def test_refusal_loses_the_object_that_it_quotes(quote):
 
 
 def attached(content):
-    (trail := Trail("a")).attach("a", content)
+    (trail := Evidence("a")).attach("a", content)
     return trail.attachments[0].content
 
 

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpucert.parsers import Unreadable, smi_csv, smi_list, smi_topo, smi_xml, transcript
-from gpucert.sandbox import tools
-from gpucert.sandbox.model import Machine
+from gpucert.sandbox.model.machine import Machine
+from gpucert.sandbox.node import tools
 from support import ROOT, captures
 
 

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 import pytest
 
 from gpucert.checks import CURRENT
-from gpucert.outcomes import ClusterFault, Unavailable, Untested
+from gpucert.model.outcomes import ClusterFault, Unavailable, Untested
+from gpucert.model.results import CheckResult
 from gpucert.parsers import Unreadable, dcgmi_diag
 from gpucert.parsers.dcgmi_diag import Diagnostic
-from gpucert.results import CheckResult
 from gpucert.suites.hardware import test_hardware as hardware
 from gpucert.workloads import links
 

@@ -7,12 +7,12 @@ import pytest
 from gpucert.config import Config
 from gpucert.fixtures import llm, tensorrt, triton
 from gpucert.manifests.scripts import densenet as script
-from gpucert.outcomes import ClusterFault, Untested
+from gpucert.model.outcomes import ClusterFault, Untested
 from gpucert.parsers import smi_list, transcript
 from gpucert.parsers.transcript import Command
-from gpucert.sandbox import tools
-from gpucert.sandbox.images import Images
-from gpucert.sandbox.model import Machine
+from gpucert.sandbox.model.machine import Machine
+from gpucert.sandbox.node import tools
+from gpucert.sandbox.node.images import Images
 from gpucert.workloads import densenet, findings
 from gpucert.workloads.card import Card
 from gpucert.workloads.images import Choice

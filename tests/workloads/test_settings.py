@@ -4,9 +4,9 @@ import pytest
 import yaml
 
 from gpucert import config
-from gpucert.errors import BadUsage
+from gpucert.common.errors import BadUsage
 from gpucert.inventory.node import parse_node
-from gpucert.outcomes import Untested
+from gpucert.model.outcomes import Untested
 from gpucert.workloads import images, resources
 
 SHA = "a" * 64

@@ -5,9 +5,9 @@ import subprocess
 import pytest
 
 from gpucert.manifests.scripts import densenet as script
-from gpucert.sandbox import tools
-from gpucert.sandbox.images import Images
-from gpucert.sandbox.model import Machine
+from gpucert.sandbox.model.machine import Machine
+from gpucert.sandbox.node import tools
+from gpucert.sandbox.node.images import Images
 from gpucert.workloads import densenet
 
 

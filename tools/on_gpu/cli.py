@@ -8,9 +8,9 @@ import time
 from pathlib import Path
 
 from gpucert import config
-from gpucert.errors import BadUsage, GpucertError
-from gpucert.text import printable
-from on_gpu import judge, machine, processes
+from gpucert.common.errors import BadUsage, GpucertError
+from gpucert.common.text import printable
+from on_gpu import check_runner, machine, processes
 from on_gpu.host import Host
 from on_gpu.observer import Observer
 from on_gpu.plan import local_plan
@@ -21,14 +21,14 @@ INTERRUPTED = 2
 
 def main(words: list[str]) -> int:
     parser = argparse.ArgumentParser("make test-gpu", description="Run the probes' scripts on this machine's GPUs.")
-    parser.add_argument("suites", metavar="SUITE", nargs="*", help=f"default: {' '.join(judge.SUITES)}")
+    parser.add_argument("suites", metavar="SUITE", nargs="*", help=f"default: {' '.join(check_runner.SUITES)}")
     parser.add_argument("--config", metavar="FILE", type=Path, help="a gpucert.yaml; none is read by default")
     try:
         arguments = parser.parse_args(words)
     except SystemExit as ended:  # argparse's own 2 would read as an interrupt
         return BadUsage.exit_code if ended.code else 0
     try:
-        suites = judge.chosen(arguments.suites)
+        suites = check_runner.chosen(arguments.suites)
         settings = config.load(arguments.config) if arguments.config else config.Config()
         with tempfile.TemporaryDirectory(prefix="gpucert-") as scratch, processes.contained():
             return _run(suites, settings, Path(scratch))
@@ -47,7 +47,7 @@ def _run(suites: list[str], settings: config.Config, scratch: Path) -> int:
     report.begin(gpus)
     plan = local_plan(settings, gpus, scratch)
     host = Host(gpus, settings.timeouts, scratch, logs, report.say)
-    return report.end(judge.run(suites, Observer(plan, host), report.check), judge.others())
+    return report.end(check_runner.run(suites, Observer(plan, host), report.check), check_runner.others())
 
 
 def _log_folder() -> Path:

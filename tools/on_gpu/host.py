@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpucert.config import Timeouts
-from gpucert.outcomes import Unavailable, Untested
+from gpucert.model.outcomes import Unavailable, Untested
 from gpucert.parsers.smi_list import ListedGpu
 from on_gpu import machine, programs, vectoradd
 

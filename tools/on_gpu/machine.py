@@ -8,10 +8,10 @@ from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import DefusedXmlException, ElementTree
 
-from gpucert.errors import GpucertError
+from gpucert.common.errors import GpucertError
+from gpucert.common.text import excerpt
 from gpucert.parsers import Unreadable, smi_list
 from gpucert.parsers.smi_list import ListedGpu
-from gpucert.text import excerpt
 
 _DRIVER_FOLDERS = ("/usr/local/nvidia/bin", "/usr/lib/wsl/lib")
 """The scripts search these after PATH."""

@@ -4,11 +4,11 @@ import re
 from dataclasses import replace
 
 from gpucert.fixtures.survey import Sample, passed
-from gpucert.outcomes import Blocked, ClusterFault, CouldNotAsk, Problem, Unavailable
+from gpucert.model.outcomes import Blocked, ClusterFault, CouldNotAsk, Problem, Unavailable
+from gpucert.probes.evidence import Evidence
 from gpucert.probes.probe import PROBES
-from gpucert.probes.trail import Trail
 from gpucert.run.plan import Plan
-from on_gpu.bench import LocalBench
+from on_gpu.context import LocalContext
 from on_gpu.host import Host
 from on_gpu.plan import NODE
 
@@ -33,9 +33,9 @@ class Observer:
     def _run(self, name: str) -> object:
         probe = PROBES[name]
         needs = [self.observe(each) for each in probe.needs]
-        bench = LocalBench(self.plan, self.node, Trail(name), self._host)
+        context = LocalContext(self.plan, self.node, Evidence(name), self._host)
         try:
-            seen = probe.function(bench, *needs)
+            seen = probe.function(context, *needs)
             if name == "survey":
                 return replace(seen, samples=[replace(x, excuse=self._excuse(x) or x.excuse) for x in seen.samples])
             return seen
@@ -44,7 +44,7 @@ class Observer:
         except Exception as error:
             return CouldNotAsk(f"{type(error).__name__}: {error}")
         finally:
-            bench.release(bench.pods)
+            context.release(context.pods)
 
     def _excuse(self, sample: Sample) -> Problem | None:
         """Why the survey's runs of vectoradd are absent, or say nothing about the GPUs."""

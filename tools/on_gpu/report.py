@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from gpucert.outcomes import OUTCOMES
+from gpucert.common.text import printable
+from gpucert.model.outcomes import OUTCOMES
+from gpucert.model.results import CheckResult
 from gpucert.parsers.smi_list import ListedGpu
-from gpucert.results import CheckResult
-from gpucert.text import printable
 
 FAILED, NOTHING_RAN = 1, 5
 

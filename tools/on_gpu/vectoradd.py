@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
-from gpucert.outcomes import Unavailable
+from gpucert.model.outcomes import Unavailable
 from on_gpu import programs
 
 SOURCE = Path(__file__).with_name("vectoradd.cu")

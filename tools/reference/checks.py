@@ -8,8 +8,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from gpucert import plugin, templates
+from gpucert import plugin
 from gpucert.checks import OWN, Check, Suite
+from gpucert.kube import templates
 from gpucert.probes.probe import PROBES, Probe, in_order
 from gpucert.run.permissions import PERMISSIONS
 from reference import listed, table

@@ -13,8 +13,8 @@ from pydantic import BaseModel, BeforeValidator
 from pydantic.fields import FieldInfo
 
 from gpucert.config import Config
-from gpucert.config.jobs import percent
 from gpucert.config.values import seconds
+from gpucert.config.verdict import percent
 from reference import listed, table
 
 INTRODUCTION = """# Configuration

@@ -8,7 +8,7 @@ from pydantic_core import core_schema
 
 from gpucert.config import Config
 from gpucert.gate.baseline import Baseline
-from gpucert.results import RunResult
+from gpucert.model.results import RunResult
 
 _WHOLE = {"type": "integer", "minimum": 0}
 _WRITTEN_AS: dict[str, JsonSchemaValue] = {

@@ -2,12 +2,12 @@
 
 import argparse
 
-from gpucert import files
+from gpucert.common import files
+from gpucert.common.text import count
 from gpucert.gate import baseline, wording
 from gpucert.report import stored
 from gpucert.report.terminal import Screen
 from gpucert.report.verdict import SIMULATED
-from gpucert.text import count
 
 ENOUGH_RUNS = 3
 

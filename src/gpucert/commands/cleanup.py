@@ -3,22 +3,23 @@
 import argparse
 from concurrent.futures import ThreadPoolExecutor
 
-from gpucert import config, target
+from gpucert import config
+from gpucert.kube import connection
 from gpucert.kube.access import Access
 from gpucert.kube.client import Api, ApiError
 from gpucert.report.terminal import Screen
-from gpucert.run import orphans, presence
+from gpucert.run import lease, orphans
 from gpucert.run.sweep import sweep
 
 
 def main(arguments: argparse.Namespace) -> int:
     settings, screen = config.load(arguments.gpucert_config), Screen()
-    with target.connected(Access.find(arguments.kubeconfig, arguments.context), settings.timeouts.api) as api:
+    with connection.connected(Access.find(arguments.kubeconfig, arguments.context), settings.timeouts.api) as api:
         runs = orphans.find(api)
         if not runs:
             screen.line("No run has left anything here.")
             return 0
-        screen.line(f"Listening for the heartbeat of each run, for up to {presence.LEASE_SECONDS} s")
+        screen.line(f"Listening for the heartbeat of each run, for up to {lease.LEASE_SECONDS} s")
         with ThreadPoolExecutor(32) as pool:
             outcomes = list(pool.map(lambda run: _clean(api, run, settings.timeouts.delete), runs))
     for run, (said, left) in zip(runs, outcomes, strict=True):

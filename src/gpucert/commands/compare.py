@@ -4,7 +4,7 @@ import argparse
 import re
 
 from gpucert import config
-from gpucert.jobs import runs, upgrade
+from gpucert.records import runs, upgrade
 from gpucert.report import compared, stored, verdict
 from gpucert.report.terminal import Screen
 

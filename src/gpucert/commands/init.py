@@ -6,20 +6,21 @@ from dataclasses import replace
 
 from packaging.version import Version
 
-from gpucert import config, target, templates
-from gpucert.errors import BadUsage, GpucertError
+from gpucert import config
+from gpucert.common.errors import BadUsage, GpucertError
+from gpucert.common.text import count
 from gpucert.inventory.discovery import Cluster, Selection, discover
 from gpucert.inventory.node import GpuNode
+from gpucert.kube import connection, templates
 from gpucert.kube.access import Access
 from gpucert.report.terminal import Screen
-from gpucert.text import count
 
 
 def main(arguments: argparse.Namespace) -> int:
     path = arguments.gpucert_config or config.DEFAULT_FILE
     if path.exists():
         raise BadUsage(f"{path} exists already; move it, or name another file with --config")
-    with target.connected(Access.find(arguments.kubeconfig, arguments.context), config.Timeouts().api) as api:
+    with connection.connected(Access.find(arguments.kubeconfig, arguments.context), config.Timeouts().api) as api:
         cluster = discover(api, Selection())
     cluster = replace(cluster, nodes={name: node for name, node in cluster.nodes.items() if node.gpus})
     if not cluster.nodes:

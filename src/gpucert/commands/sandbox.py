@@ -5,8 +5,9 @@ import shlex
 import signal
 import sys
 
-from gpucert.errors import GpucertError
-from gpucert.sandbox import Sandbox, faults, scenario
+from gpucert.common.errors import GpucertError
+from gpucert.sandbox import Sandbox, faults
+from gpucert.sandbox.model import scenario
 
 
 def main(arguments: argparse.Namespace) -> int:

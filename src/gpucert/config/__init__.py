@@ -5,11 +5,12 @@ from typing import Any, Literal
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
-from gpucert import scrub, yamlfile
-from gpucert.config.jobs import JobExpectations, JobSettings
+from gpucert import scrub
+from gpucert.common import yamlfile
 from gpucert.config.own import OwnSettings
 from gpucert.config.platform import PlatformImages, PlatformSettings
 from gpucert.config.values import Count, Duration, Image, Name, Section, VersionRule, numbers_are_numbers
+from gpucert.config.verdict import VerdictExpectations, VerdictSettings
 from gpucert.config.workloads import WorkloadImages, WorkloadSettings
 
 DEFAULT_FILE = Path("gpucert.yaml")
@@ -17,7 +18,7 @@ DEFAULT_FILE = Path("gpucert.yaml")
 Feature = Literal["operator", "dcgm", "time-slicing", "mps", "mig", "hami", "dra-intel", "dra-nvidia"]
 
 
-class Expect(JobExpectations):
+class Expect(VerdictExpectations):
     gpu_nodes: Count | None = None
     """How many nodes have GPUs: a count, or a range such as `2-8`."""
     gpus: Count | None = None
@@ -115,7 +116,7 @@ class Limits(Section):
         return bool(self.gpus or self.pods)
 
 
-class Config(PlatformSettings, WorkloadSettings, JobSettings, OwnSettings):
+class Config(PlatformSettings, WorkloadSettings, VerdictSettings, OwnSettings):
     expect: Expect = Expect()
     """Whatever is expected here and missing from the cluster fails the run."""
     images: Images = Images()

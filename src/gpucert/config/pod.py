@@ -9,9 +9,10 @@ from kubernetes.utils.quantity import parse_quantity
 from pydantic import AfterValidator, ConfigDict, Field, PositiveInt, field_validator, model_validator
 from pydantic.alias_generators import to_camel
 
-from gpucert import scrub, yamlfile
+from gpucert import scrub
+from gpucert.common import yamlfile
+from gpucert.common.errors import BadUsage
 from gpucert.config.values import Image, Name, Section, numbers_are_numbers
-from gpucert.errors import BadUsage
 
 GPU = "nvidia.com/gpu"
 _SET_BY_THE_RUN = ("NVIDIA_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "SLOTS", "KERNEL_SECONDS", "HOLD_SECONDS")

@@ -9,7 +9,7 @@ import durationpy
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
-from gpucert.yamlfile import Strict
+from gpucert.common.yamlfile import Strict
 
 _LONGEST = 1000
 """Of a duration or a version rule."""

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
-from gpucert import picture
+from gpucert.common import picture
 from gpucert.config.values import Duration, File, Image, Name, Section
 
 _KNOWN_SHA256 = {"timm/densenet121.tv_in1k": "c894c6d9caa317a8ca1942986dee7a16a86c77734a4d691d2abe05389cfef358"}

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from gpucert.outcomes import LAYERS, Finding, Layer
-from gpucert.results import Cause, Suspicion
+from gpucert.model.outcomes import LAYERS, Finding, Layer
+from gpucert.model.results import Cause, Suspicion
 
 EVIDENCE_LINES = 20
 _SHOW_IN_MANY_WAYS = ("driver", "runtime", "device-plugin")

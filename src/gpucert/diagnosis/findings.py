@@ -1,6 +1,6 @@
 """The faults that the engine itself can meet, whatever the check."""
 
-from gpucert.outcomes import Finding
+from gpucert.model.outcomes import Finding
 
 DESCRIBE = "kubectl describe node {node}"
 ON_NODE = "kubectl get pods -A -o wide --field-selector spec.nodeName={node}"

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, get_args
 
 from gpucert.diagnosis import findings
 from gpucert.inventory.operands import Role
-from gpucert.outcomes import Finding, Layer
+from gpucert.model.outcomes import Finding, Layer
 
 Source = Literal["probe", "event"] | Role
 """A program in a GPU pod; that pod's status and events; or the state, events and log of an operand."""

@@ -3,11 +3,11 @@
 import re
 from dataclasses import replace
 
+from gpucert.common.text import excerpt
 from gpucert.diagnosis import findings, messages
 from gpucert.diagnosis.messages import Source
 from gpucert.inventory.node import GpuNode
-from gpucert.outcomes import ClusterFault, Finding, Problem, Unsuited, Untested
-from gpucert.text import excerpt
+from gpucert.model.outcomes import ClusterFault, Finding, Problem, Unsuited, Untested
 
 RULES: list[tuple[str, Finding]] = [(each.pattern, each.finding) for each in messages.TABLE]
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator
 from typing import get_args
 
+from gpucert.common.text import excerpt, some
 from gpucert.diagnosis import findings, rules
 from gpucert.inventory.node import GpuNode
 from gpucert.inventory.operands import DaemonSet, Operand, Role
-from gpucert.outcomes import LAYERS, ClusterFault, Finding, Untested
+from gpucert.model.outcomes import LAYERS, ClusterFault, Finding, Untested
 from gpucert.parsers import plugin_log
-from gpucert.text import excerpt, some
 
 _LOG = f"{findings.ON_NODE}; then kubectl logs --all-containers on the pod that the evidence names"
 

@@ -10,14 +10,15 @@ from typing import Annotated, Literal
 import yaml
 from pydantic import Field, PlainSerializer, PositiveInt, model_validator
 
-from gpucert import scrub, yamlfile
-from gpucert.config.jobs import Percent
-from gpucert.errors import BadUsage
+from gpucert import scrub
+from gpucert.common import yamlfile
+from gpucert.common.errors import BadUsage
+from gpucert.common.text import some
+from gpucert.config.verdict import Percent
 from gpucert.gate import noise
 from gpucert.gate.judgement import Reference
 from gpucert.gate.series import Key, Series, comparable, figure, grouped, identities
-from gpucert.results import Measurement, NodeResult, RunResult
-from gpucert.text import some
+from gpucert.model.results import Measurement, NodeResult, RunResult
 
 VERSION = 1
 _HEADER = "# A gpucert baseline, written by `gpucert baseline accept`. docs/gate.md explains it.\n"

@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from gpucert.config.jobs import Threshold
+from gpucert.common.text import some
+from gpucert.config.verdict import Threshold
 from gpucert.gate.baseline import Baseline
 from gpucert.gate.series import Series, comparable
-from gpucert.outcomes import Outcome
-from gpucert.results import NodeResult
-from gpucert.text import some
+from gpucert.model.outcomes import Outcome
+from gpucert.model.results import NodeResult
 
 
 @dataclass(frozen=True)

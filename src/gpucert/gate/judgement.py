@@ -4,11 +4,11 @@ import math
 import statistics
 from dataclasses import dataclass, field
 
-from gpucert.config.jobs import Gate
+from gpucert.config.verdict import Gate
 from gpucert.gate import noise
 from gpucert.gate.noise import Noise
 from gpucert.gate.series import Series, place
-from gpucert.results import Against, Change, Comparison, Measurement
+from gpucert.model.results import Against, Change, Comparison, Measurement
 
 LEAST_PEERS = 4
 _SUSPICIOUS = 1.8

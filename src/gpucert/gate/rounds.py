@@ -3,12 +3,12 @@
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
-from gpucert.config.jobs import JobSettings
+from gpucert.config.verdict import VerdictSettings
 from gpucert.gate import judgement, thresholds
 from gpucert.gate.baseline import Baseline
 from gpucert.gate.judgement import Judgement
 from gpucert.gate.series import Series, comparable, grouped, identities
-from gpucert.results import Against, Comparison, Measurement
+from gpucert.model.results import Against, Comparison, Measurement
 
 Again = Callable[[Collection[tuple[str, str]], int], list[Measurement]]
 """Runs these (node, probe) pairs for the nth time, and returns whatever they measured."""
@@ -23,7 +23,7 @@ class Gated:
         return [each for each in self.comparisons if each.against == kind]
 
 
-def gate(measurements: list[Measurement], baseline: Baseline | None, settings: JobSettings, again: Again) -> Gated:
+def gate(measurements: list[Measurement], baseline: Baseline | None, settings: VerdictSettings, again: Again) -> Gated:
     """Adds what `again` measures to the `retests` of the measurements."""
     series = grouped(measurements)
     known = identities(measurements)
@@ -41,7 +41,9 @@ def gate(measurements: list[Measurement], baseline: Baseline | None, settings: J
     return Gated(series, [each.comparison for each in _judged(series, baseline, settings, last=True)])
 
 
-def _judged(series: list[Series], baseline: Baseline | None, settings: JobSettings, last: bool) -> Iterator[Judgement]:
+def _judged(
+    series: list[Series], baseline: Baseline | None, settings: VerdictSettings, last: bool
+) -> Iterator[Judgement]:
     for each in series:
         for rule in settings.thresholds:
             if thresholds.applies(rule, each):

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from gpucert.results import Measurement, Place
+from gpucert.model.results import Measurement, Place
 
 _LEAST = 1e-12
 """Stands in for zero, which has no logarithm."""

@@ -4,10 +4,10 @@ import statistics
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
-from gpucert.config.jobs import Threshold
+from gpucert.config.verdict import Threshold
 from gpucert.gate.judgement import Judgement
 from gpucert.gate.series import Series, figures, place
-from gpucert.results import Change, Comparison
+from gpucert.model.results import Change, Comparison
 
 
 def applies(rule: Threshold, series: Series) -> bool:

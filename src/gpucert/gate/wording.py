@@ -1,7 +1,7 @@
 """Comparisons in words."""
 
-from gpucert.results import Change, Comparison, Place
-from gpucert.text import count
+from gpucert.common.text import count
+from gpucert.model.results import Change, Comparison, Place
 
 _REFERENCES = {
     "thresholds": "the threshold of {}",

@@ -8,8 +8,8 @@ from pathlib import PurePosixPath
 
 import yaml
 
-from gpucert import labels
 from gpucert.inventory.node import GPU, GpuNode, PluginPod, Resource, Sharing
+from gpucert.kube import labels
 from gpucert.kube.objects import CONFIG_MAPS, Obj, condition, dig, labels_of, name_of
 
 _OTHER_PLUGINS = re.compile("feature-discovery|mps-control|sandbox|validator|sriov|rdma|kubevirt")

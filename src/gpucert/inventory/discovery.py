@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from gpucert import labels
+from gpucert.common.errors import BadUsage, suggest
+from gpucert.common.text import some
 from gpucert.config.platform import ResourceNames
-from gpucert.errors import BadUsage, suggest
 from gpucert.inventory import dra, stack
 from gpucert.inventory.device_plugin import with_configured_sharing
 from gpucert.inventory.node import GpuNode, parse_node, without_hami
@@ -16,6 +16,7 @@ from gpucert.inventory.occupancy import LIVE, Occupancy
 from gpucert.inventory.operands import DaemonSet, parse_daemon_set
 from gpucert.inventory.signs import USUAL_NAMES, has_gpus, serves_vms
 from gpucert.inventory.stack import Policy
+from gpucert.kube import labels
 from gpucert.kube.client import Api, ApiError
 from gpucert.kube.objects import (
     DAEMON_SETS,
@@ -30,7 +31,6 @@ from gpucert.kube.objects import (
     name_of,
 )
 from gpucert.parsers import slices
-from gpucert.text import some
 
 _FEATURES = {"validator": "operator", "exporter": "dcgm", slices.INTEL: "dra-intel", slices.NVIDIA: "dra-nvidia"}
 OLDEST_KUBERNETES = (1, 29)

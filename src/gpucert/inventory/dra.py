@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from gpucert import labels
 from gpucert.config.platform import ResourceNames
 from gpucert.inventory import names
 from gpucert.inventory.node import GpuNode, Resource, Sharing, Tenant
 from gpucert.inventory.signs import USUAL_NAMES
+from gpucert.kube import labels
 from gpucert.kube.objects import Obj, dig, labels_of, name_of
 from gpucert.parsers.slices import INTEL, Device, claimable
 

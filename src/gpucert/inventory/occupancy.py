@@ -3,12 +3,12 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
-from gpucert import labels
 from gpucert.inventory import dra
 from gpucert.inventory.claims import Claims
 from gpucert.inventory.device_plugin import plugin_pod
 from gpucert.inventory.node import GpuNode, PluginPod, Tenant, is_gpu
 from gpucert.inventory.operands import Operand, parse_operand
+from gpucert.kube import labels
 from gpucert.kube.client import Api
 from gpucert.kube.objects import PODS, Obj, dig, full_name, labels_of, requested
 

@@ -11,8 +11,8 @@ import yaml
 from kubernetes import config
 from kubernetes.client import Configuration
 
-from gpucert import mishaps
-from gpucert.errors import BadUsage, GpucertError
+from gpucert.common import mishaps
+from gpucert.common.errors import BadUsage, GpucertError
 from gpucert.kube import login
 from gpucert.kube.login import Login
 from gpucert.kube.renewal import Credentials

@@ -18,7 +18,7 @@ import urllib3
 from pydantic_core import to_jsonable_python
 
 from gpucert import __version__, scrub
-from gpucert.errors import GpucertError
+from gpucert.common.errors import GpucertError
 from gpucert.kube.access import Access
 from gpucert.kube.objects import Obj, dig, name_of
 from gpucert.kube.renewal import Session

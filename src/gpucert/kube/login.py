@@ -14,11 +14,11 @@ from kubernetes.config.exec_provider import ExecProvider
 from kubernetes.config.kube_config import ConfigNode, KubeConfigLoader, KubeConfigMerger
 
 from gpucert import scrub
-from gpucert.errors import BadUsage, GpucertError, suggest
+from gpucert.common.errors import BadUsage, GpucertError, suggest
+from gpucert.common.text import excerpt
 from gpucert.kube import impersonation, oidc
 from gpucert.kube.objects import Obj, dig
 from gpucert.kube.tls import Tls
-from gpucert.text import excerpt
 
 REREAD_SECONDS = 60
 """For a token in a file, which something else replaces."""

@@ -15,7 +15,7 @@ from urllib.parse import quote_plus, urlencode, urljoin
 
 import urllib3
 
-from gpucert.errors import GpucertError
+from gpucert.common.errors import GpucertError
 from gpucert.kube import stored
 from gpucert.kube.objects import Obj
 from gpucert.kube.route import Headers, Route

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
 
-from gpucert.errors import BadUsage
+from gpucert.common.errors import BadUsage
 
 PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from kubernetes.client import Configuration
 
-from gpucert.errors import GpucertError
+from gpucert.common.errors import GpucertError
 from gpucert.kube.login import Login
 from gpucert.kube.route import Route
 

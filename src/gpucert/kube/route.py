@@ -8,7 +8,7 @@ from urllib3.connection import HTTPConnection
 from urllib3.contrib.socks import SOCKSProxyManager
 from urllib3.util import parse_url
 
-from gpucert.errors import GpucertError
+from gpucert.common.errors import GpucertError
 from gpucert.kube import proxies
 from gpucert.kube.tls import Tls
 

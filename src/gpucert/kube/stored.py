@@ -12,7 +12,7 @@ from pathlib import Path
 import filelock
 import yaml
 
-from gpucert.errors import GpucertError
+from gpucert.common.errors import GpucertError
 
 LOCK_SECONDS = 60
 

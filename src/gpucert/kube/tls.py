@@ -6,7 +6,7 @@ from pathlib import Path
 
 from urllib3.util import create_urllib3_context
 
-from gpucert.errors import GpucertError
+from gpucert.common.errors import GpucertError
 
 
 @dataclass(frozen=True)

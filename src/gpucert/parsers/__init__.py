@@ -1,7 +1,7 @@
 """Pure functions from a tool's output to dataclasses. Output that is cut or garbled raises `Unreadable`."""
 
-from gpucert.outcomes import CouldNotAsk
-from gpucert.text import excerpt
+from gpucert.common.text import excerpt
+from gpucert.model.outcomes import CouldNotAsk
 
 
 class Unreadable(CouldNotAsk):

@@ -1,7 +1,7 @@
 """The pytest plugin. It does nothing unless `suites/` is named on the command line.
 
 A run has three phases. The controller (`controller`) discovers the cluster and sets up what is shared. The nodes'
-items then run (`collection`, `judge`), in this process or in xdist workers. Last, the controller runs the items about
+items then run (`collection`, `runner`), in this process or in xdist workers. Last, the controller runs the items about
 the whole cluster, cleans up and reports.
 """
 
@@ -15,11 +15,11 @@ import pytest
 
 import gpucert.fixtures
 import gpucert.suites
-from gpucert import options
+from gpucert.common import options
 from gpucert.plugin import controller
+from gpucert.plugin.check_runner import CheckRunner
 from gpucert.plugin.collection import Collection
 from gpucert.plugin.guard import Guard
-from gpucert.plugin.judge import Judge
 
 SUITES = Path(gpucert.suites.__file__).resolve().parent
 
@@ -54,11 +54,11 @@ def pytest_cmdline_main(config: pytest.Config) -> int | None:
     if not config.stash[_ACTIVE]:
         return None
     if handed := getattr(config, "workerinput", None):
-        plan, job, shard = pickle.loads(handed["gpucert"])
+        plan, inputs, shard = pickle.loads(handed["gpucert"])
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: plan.stop.interrupt())
-        config.pluginmanager.register(Collection(plan, job, worker=True, shard=shard))
-        config.pluginmanager.register(Judge(plan, job))
+        config.pluginmanager.register(Collection(plan, inputs, worker=True, shard=shard))
+        config.pluginmanager.register(CheckRunner(plan, inputs))
         config.pluginmanager.register(Guard(config, plan.stop))
         return None
     return controller.conduct(config, lambda: int(config.hook.pytest_cmdline_main(config=config)))

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 import pytest
 
 from gpucert.checks import CURRENT, Check, Culprits, EachGpu, warn
+from gpucert.common.text import count, some
 from gpucert.diagnosis import rules
 from gpucert.inventory.node import GpuNode
-from gpucert.outcomes import (
+from gpucert.model.outcomes import (
     OUTCOMES,
     Blocked,
     ClusterFault,
@@ -21,9 +22,8 @@ from gpucert.outcomes import (
     Untested,
     Withdrawn,
 )
+from gpucert.model.results import CheckResult, GpuOutcome, Suspicion
 from gpucert.probes.problems import as_problem, rank, worst
-from gpucert.results import CheckResult, GpuOutcome, Suspicion
-from gpucert.text import count, some
 
 CAUGHT = (Exception, pytest.fail.Exception, pytest.skip.Exception)
 

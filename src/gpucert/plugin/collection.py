@@ -9,8 +9,8 @@ from typing import TypeVar
 import pytest
 
 from gpucert.checks import Check
-from gpucert.outcomes import NotApplicable, Problem
-from gpucert.plugin.job import Job
+from gpucert.model.outcomes import NotApplicable, Problem
+from gpucert.plugin.inputs import RunInputs
 from gpucert.plugin.own_tests import OwnTests
 from gpucert.probes.probe import Probe, in_order
 from gpucert.probes.problems import as_problem
@@ -49,11 +49,11 @@ def needs_of(item: pytest.Item) -> list[str]:
     return [*getattr(item, "fixturenames", ()), *([check.probe] if check and check.probe else [])]
 
 
-def subjects(plan: Plan, job: Job, check: Check) -> dict[str, list[str]]:
+def subjects(plan: Plan, inputs: RunInputs, check: Check) -> dict[str, list[str]]:
     """The nodes that get an item, each with the nodes that it stands for."""
     answers = {name: _asked(check.applies, node) for name, node in plan.cluster.nodes.items()}
     unknown: dict[str, list[str]] = {name: [] for name, each in answers.items() if isinstance(each, Problem)}
-    return _chosen(plan, job, check, [name for name, each in answers.items() if each is True]) | unknown
+    return _chosen(plan, inputs, check, [name for name, each in answers.items() if each is True]) | unknown
 
 
 def _asked(question: Callable[[T], object], about: T) -> bool | Problem:
@@ -66,10 +66,10 @@ def _asked(question: Callable[[T], object], about: T) -> bool | Problem:
         return as_problem(error)
 
 
-def _chosen(plan: Plan, job: Job, check: Check, names: list[str]) -> dict[str, list[str]]:
-    if job.rerun:
+def _chosen(plan: Plan, inputs: RunInputs, check: Check, names: list[str]) -> dict[str, list[str]]:
+    if inputs.rerun:
         eligible, chosen = set(names), {}
-        for node, others in job.rerun.subjects.get(check.id, []):
+        for node, others in inputs.rerun.subjects.get(check.id, []):
             if present := [each for each in others or [node or ""] if each in eligible]:
                 chosen[plan.best_of(present)] = present if others else []
         return chosen
@@ -102,10 +102,10 @@ def _is_placeholder(item: pytest.Item) -> bool:
 
 
 class Collection:
-    def __init__(self, plan: Plan, job: Job, *, worker: bool, shard: int | None = None) -> None:
+    def __init__(self, plan: Plan, inputs: RunInputs, *, worker: bool, shard: int | None = None) -> None:
         """With a `shard`, the other shards' nodes get no item."""
-        self._plan, self._job, self._worker, self._shard = plan, job, worker, shard
-        self._own_tests = OwnTests(job.own_files, worker=worker)
+        self._plan, self._inputs, self._worker, self._shard = plan, inputs, worker, shard
+        self._own_tests = OwnTests(inputs.own_files, worker=worker)
         self.gate: list[pytest.Item] = []
         """Kept apart from the session's items, since no selection applies to them."""
         self.inapplicable = False
@@ -125,7 +125,7 @@ class Collection:
     def _nodes(self, metafunc: pytest.Metafunc, check: Check) -> list[str]:
         if "node" not in metafunc.fixturenames:
             metafunc.fixturenames.insert(0, "node")
-        names = subjects(self._plan, self._job, check) if self._in_profile(metafunc.config, check) else {}
+        names = subjects(self._plan, self._inputs, check) if self._in_profile(metafunc.config, check) else {}
         # Under plain pytest a selection, such as an item's id or --last-failed, must see every item first.
         return list(filter(self._in_shard, names) if metafunc.config.option.gpucert_alone else names)
 
@@ -134,8 +134,8 @@ class Collection:
         return self._shard in (None, self._plan.shard_of(node) if node else 0)
 
     def _in_profile(self, config: pytest.Config, check: Check) -> bool:
-        if self._job.rerun:
-            return check.id in self._job.rerun.subjects
+        if self._inputs.rerun:
+            return check.id in self._inputs.rerun.subjects
         joins = bool(self._joins(check.suite))
         return bool(config.option.markexpr) or self._plan.profile in check.profiles or joins
 
@@ -188,7 +188,7 @@ class Collection:
             return self._in_profile(config, check) and not (self._worker and check.subject == "cluster")
 
         def staleness(item: pytest.Item) -> float:
-            return self._job.last_passed.get(node, 0) if (node := node_of(item)) else math.inf
+            return self._inputs.last_passed.get(node, 0) if (node := node_of(item)) else math.inf
 
         items[:] = sorted(filter(wanted, items), key=lambda item: (staleness(item), self.place(item)))
 
@@ -196,7 +196,7 @@ class Collection:
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         """pytest's placeholder for a check with no node has stayed until now, to see whether it is selected."""
         real = [item for item in session.items if not _is_placeholder(item)]
-        self.inapplicable = len(real) < len(session.items) and not self._job.rerun
+        self.inapplicable = len(real) < len(session.items) and not self._inputs.rerun
         session.items[:] = [item for item in real if self._in_shard(node_of(item))]
 
     def place(self, item: pytest.Item) -> tuple[int, int]:

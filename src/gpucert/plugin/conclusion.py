@@ -7,26 +7,33 @@ from datetime import UTC, datetime
 from gpucert import __version__
 from gpucert.diagnosis.causes import causes
 from gpucert.inventory.node import parse_node
-from gpucert.jobs import ledger, waivers
-from gpucert.jobs.history import Past
 from gpucert.kube.client import Api, ApiError
 from gpucert.kube.objects import NODES
+from gpucert.model.results import CheckResult, RunResult
 from gpucert.plugin import omissions
-from gpucert.plugin.job import Job
-from gpucert.plugin.tally import Tally
+from gpucert.plugin.inputs import RunInputs
+from gpucert.plugin.result_collector import ResultCollector
+from gpucert.records import ledger, waivers
+from gpucert.records.history import Past
 from gpucert.report import verdict
 from gpucert.report.settlement import settle
-from gpucert.results import CheckResult, RunResult
 from gpucert.run.plan import Plan
 
 coverage_of = ledger.coverage
 
 
 def result(
-    plan: Plan, job: Job, tally: Tally, past: Past, *, started: float, interrupted: bool, leftovers: list[str]
+    plan: Plan,
+    inputs: RunInputs,
+    collector: ResultCollector,
+    past: Past,
+    *,
+    started: float,
+    interrupted: bool,
+    leftovers: list[str],
 ) -> RunResult:
-    nodes, records = tally.nodes, tally.records
-    found = [(each.check, each.suspicions) for each in records] + [(each, []) for each in _vanished(job, tally)]
+    nodes, records = collector.nodes, collector.records
+    found = [(each.check, each.suspicions) for each in records] + [(each, []) for each in _vanished(inputs, collector)]
     settled = settle(
         nodes,
         found,
@@ -35,15 +42,15 @@ def result(
         time.time(),
         withdrawn=_withdrawn(plan) if plan.config.expect.max_age else (),
         leftovers=leftovers,
-        probed=bool(tally.work),
+        probed=bool(collector.work),
     )
     every_node = [*plan.cluster.nodes, *plan.cluster.unselected]
     notes = [
         *[verdict.SIMULATED] * plan.cluster.simulated,
-        *([f"Only what run {job.rerun.run_id} left open was repeated."] if job.rerun else []),
+        *([f"Only what run {inputs.rerun.run_id} left open was repeated."] if inputs.rerun else []),
         *settled.notes,
-        *filter(None, (waivers.misspelt(each, tally.check_ids, every_node) for each in plan.config.waivers)),
-        *([] if job.rerun else omissions.notes(nodes, settled.checks)),
+        *filter(None, (waivers.misspelt(each, collector.check_ids, every_node) for each in plan.config.waivers)),
+        *([] if inputs.rerun else omissions.notes(nodes, settled.checks)),
         *plan.cluster.notes,
         *plan.notes,
         *dict.fromkeys(note for each in settled.checks for note in each.notes),
@@ -57,8 +64,8 @@ def result(
         cluster_name=plan.config.cluster_name or plan.cluster.uid,
         kubernetes_version=plan.cluster.version,
         profile=plan.profile,
-        selected=job.selected,
-        baseline=job.baseline_file,
+        selected=inputs.selected,
+        baseline=inputs.baseline_file,
         verdict="incomplete" if interrupted and settled.verdict == "pass" else settled.verdict,
         simulated=plan.cluster.simulated,
         interrupted=interrupted,
@@ -70,7 +77,7 @@ def result(
         nodes_left_out=list(plan.cluster.unselected),
         checks=settled.checks,
         measurements=[measurement for each in records for measurement in each.measurements],
-        comparisons=tally.comparisons,
+        comparisons=collector.comparisons,
         waivers=settled.waivers,
         busy=settled.busy,
     )
@@ -85,14 +92,16 @@ def _withdrawn(plan: Plan) -> set[str]:
     return plan.cluster.nodes.keys() - serving
 
 
-def _vanished(job: Job, tally: Tally) -> list[CheckResult]:
+def _vanished(inputs: RunInputs, collector: ResultCollector) -> list[CheckResult]:
     """What a rerun cannot repeat has not healed. What the user deselects is another matter."""
-    if not job.rerun or job.narrowed:
+    if not inputs.rerun or inputs.narrowed:
         return []
-    repeated = {(each.check.id, node) for each in tally.records for node in (each.check.node, *each.check.stands_for)}
+    repeated = {
+        (each.check.id, node) for each in collector.records for node in (each.check.node, *each.check.stands_for)
+    }
     return [
         CheckResult(id=check, node=node, outcome="untested", message="the node is gone, or no longer gets this check")
-        for check, subjects in job.rerun.subjects.items()
+        for check, subjects in inputs.rerun.subjects.items()
         for node, others in subjects
         if not any((check, each) in repeated for each in (node, *others))
     ]

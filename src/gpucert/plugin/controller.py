@@ -13,26 +13,28 @@ from pathlib import Path
 import pytest
 
 from gpucert import config as settings
-from gpucert import mishaps, scrub, target
+from gpucert import scrub
+from gpucert.common import mishaps
+from gpucert.common.errors import BadUsage, GpucertError
+from gpucert.common.text import count
 from gpucert.config.values import seconds
-from gpucert.errors import BadUsage, GpucertError
 from gpucert.inventory.discovery import Selection, discover
-from gpucert.jobs import runs
+from gpucert.kube import connection
 from gpucert.kube.throttle import Throttle
-from gpucert.plugin import conclusion, forks
+from gpucert.model.results import RunResult
+from gpucert.plugin import conclusion, forks, target
+from gpucert.plugin.check_runner import CheckRunner
 from gpucert.plugin.collection import Collection
 from gpucert.plugin.guard import Guard
-from gpucert.plugin.job import Job
-from gpucert.plugin.judge import Judge
-from gpucert.plugin.tally import Tally
+from gpucert.plugin.inputs import RunInputs
+from gpucert.plugin.result_collector import ResultCollector
 from gpucert.probes import manifest
+from gpucert.records import runs
 from gpucert.report import dry_run, folder, pages, prometheus, stored, terminal, verdict
 from gpucert.report.terminal import Screen
-from gpucert.results import RunResult
-from gpucert.run import presence, setup, workspace
+from gpucert.run import lease, setup, workspace
 from gpucert.run.plan import Plan
 from gpucert.run.stop import Stop
-from gpucert.text import count
 
 
 def conduct(config: pytest.Config, run_pytest: Callable[[], int]) -> int:
@@ -55,7 +57,7 @@ class _Run:
         options, say = self._options, self._screen.line
         target.validate(options)
         config = settings.load(options.gpucert_config)
-        self._job = Job.read(options)
+        self._inputs = RunInputs.read(options)
         try:
             patience = seconds(options.wait)
         except ValueError as error:
@@ -73,14 +75,14 @@ class _Run:
             if options.gpucert_alone:  # pytest's usual folder has a lock file, which a full disk would refuse
                 options.basetemp = scratch / "pytest"
             access = stack.enter_context(target.opened(options, say))
-            api = stack.enter_context(target.connected(access, config.timeouts.api))
+            api = stack.enter_context(connection.connected(access, config.timeouts.api))
             api = api.limited(Throttle(config.limits.requests_per_second))
             selection = Selection(tuple(dict.fromkeys(options.node)), options.nodes)
             cluster = discover(api, selection, config.resources)
             plan = Plan(
                 access=access,
                 config=config,
-                profile=self._job.profile,
+                profile=self._inputs.profile,
                 selection=selection,
                 include_cordoned=options.include_cordoned,
                 disruptive=options.disruptive,
@@ -91,30 +93,30 @@ class _Run:
                 folder=run_folder,
                 workers=workers,
             )
-            self._job.require_fit(simulated=plan.cluster.simulated)
+            self._inputs.require_fit(simulated=plan.cluster.simulated)
             gpus = count(sum(node.gpus + node.foreign_gpus for node in cluster.nodes.values()), "GPU")
             simulated = " (simulated)" if plan.cluster.simulated else ""
             say(f"{access.context or cluster.server}: {gpus}{simulated} on {count(len(cluster.nodes), 'node')}")
             if not run_folder:
                 if not plan.workspace.unusable:
-                    plan = replace(plan, taken=presence.rivals(api, cluster.nodes))
-                tally, status = self._session(plan, run_pytest)
-                if options.collectonly or tally.items is None:
+                    plan = replace(plan, taken=lease.rivals(api, cluster.nodes))
+                collector, status = self._session(plan, run_pytest)
+                if options.collectonly or collector.items is None:
                     return status
-                return dry_run.show(self._screen, plan, tally.work, len(tally.items))
+                return dry_run.show(self._screen, plan, collector.work, len(collector.items))
 
             self._past = stored.history_of(run_folder.parent).of(cluster.server, plan.cluster.simulated)
-            self._job = replace(self._job, last_passed=self._past.node_ages(plan.profile))
+            self._inputs = replace(self._inputs, last_passed=self._past.node_ages(plan.profile))
             stack.enter_context(self._catching_signals(plan.stop))
             with setup.occupied(api, plan, manifest.anchor, patience, say, self._leftovers) as plan:
-                tally, status = self._session(plan, run_pytest)
-                if tally.items is None or status in (pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR):
+                collector, status = self._session(plan, run_pytest)
+                if collector.items is None or status in (pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR):
                     return status
                 if self._signals:  # whoever sent the signal may not wait for the clean-up
-                    self._write(run_folder, self._result(plan, tally))
+                    self._write(run_folder, self._result(plan, collector))
                 say(("Removing what the run created", "dim"))
                 pages.prepare()  # while the cluster is at it
-            result = self._result(plan, tally)
+            result = self._result(plan, collector)
             written = self._write(run_folder, result, final=True)
             terminal.show(self._screen, result, run_folder if written else None)
             if config.pushgateway:
@@ -123,7 +125,7 @@ class _Run:
             if config.keep_runs and not mishaps.first():  # a whole run never makes way for part of one
                 with self._verdict_standing():
                     runs.prune(run_folder, config.keep_runs)
-            return verdict.exit_code(result) or (pytest.ExitCode.TESTS_FAILED if tally.others_failed else 0)
+            return verdict.exit_code(result) or (pytest.ExitCode.TESTS_FAILED if collector.others_failed else 0)
 
     def _write(self, run_folder: Path, result: RunResult, *, final: bool = False) -> bool:
         """Whether it could be written. The verdict is owed either way."""
@@ -156,30 +158,32 @@ class _Run:
             options.dist, options.maxworkerrestart = "each", "0"
         return int(options.numprocesses or 0)
 
-    def _session(self, plan: Plan, run_pytest: Callable[[], int]) -> tuple[Tally, int]:
-        collection, judge = Collection(plan, self._job, worker=False), Judge(plan, self._job)
-        tally = Tally(plan, self._job, collection, judge, self._screen if self._options.live else None)
-        for plugin in (collection, judge, tally, Guard(self._config, plan.stop)):
+    def _session(self, plan: Plan, run_pytest: Callable[[], int]) -> tuple[ResultCollector, int]:
+        collection, runner = Collection(plan, self._inputs, worker=False), CheckRunner(plan, self._inputs)
+        collector = ResultCollector(
+            plan, self._inputs, collection, runner, self._screen if self._options.live else None
+        )
+        for plugin in (collection, runner, collector, Guard(self._config, plan.stop)):
             self._config.pluginmanager.register(plugin)
         try:
             status = run_pytest()
-            if tally.items is None and status == pytest.ExitCode.TESTS_FAILED:
+            if collector.items is None and status == pytest.ExitCode.TESTS_FAILED:
                 raise GpucertError("the checks could not be collected")
             # Of a rerun, the gate may be all that is left, or its nodes may be gone.
-            whole_rerun = self._job.rerun and not self._job.narrowed
-            if tally.items != [] or collection.inapplicable or whole_rerun or not plan.cluster.nodes:
-                return tally, status
-            if self._job.rerun:
-                raise BadUsage(f"the selection leaves out all that run {self._job.rerun.run_id} left open")
+            whole_rerun = self._inputs.rerun and not self._inputs.narrowed
+            if collector.items != [] or collection.inapplicable or whole_rerun or not plan.cluster.nodes:
+                return collector, status
+            if self._inputs.rerun:
+                raise BadUsage(f"the selection leaves out all that run {self._inputs.rerun.run_id} left open")
         except pytest.UsageError as error:
             if "Unknown marker" not in str(error):
                 raise
         except Exception as error:
-            if not tally.items or len(tally.records) < len(tally.items):
+            if not collector.items or len(collector.records) < len(collector.items):
                 raise
             if not isinstance(error, BrokenPipeError):  # which only says that the reader has gone, as `head` does
                 mishaps.note(mishaps.describe(error))
-            return tally, pytest.ExitCode.OK  # every check has its outcome, so there is a verdict to tell
+            return collector, pytest.ExitCode.OK  # every check has its outcome, so there is a verdict to tell
         raise BadUsage(f"no check is selected; the suites are: {', '.join(collection.suites)}")
 
     @contextlib.contextmanager
@@ -204,11 +208,11 @@ class _Run:
             for number, handler in before.items():
                 signal.signal(number, handler)
 
-    def _result(self, plan: Plan, tally: Tally) -> RunResult:
+    def _result(self, plan: Plan, collector: ResultCollector) -> RunResult:
         result = conclusion.result(
             plan,
-            self._job,
-            tally,
+            self._inputs,
+            collector,
             self._past,
             started=self._started,
             interrupted=bool(self._signals),

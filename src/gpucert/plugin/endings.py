@@ -8,9 +8,9 @@ from collections.abc import Callable, Generator
 
 import pytest
 
-from gpucert.outcomes import ClusterFault
+from gpucert.model.outcomes import ClusterFault
+from gpucert.model.results import CheckResult
 from gpucert.plugin.assessment import CAUGHT, Assessment, require_no_answer
-from gpucert.results import CheckResult
 
 ASSESSMENT = pytest.StashKey[Assessment]()
 """On a check's item, from its setup to its teardown."""

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 
 import pytest
 
+from gpucert.common.text import some
 from gpucert.gate import gaps, rounds, wording
 from gpucert.gate.baseline import Baseline
 from gpucert.gate.rounds import Gated
-from gpucert.outcomes import Outcome
+from gpucert.model.outcomes import Outcome
+from gpucert.model.results import NodeResult
+from gpucert.plugin.check_runner import Record
 from gpucert.plugin.collection import needs_of
-from gpucert.plugin.judge import Record
 from gpucert.plugin.retest import Retest
 from gpucert.probes.probe import in_order
-from gpucert.results import NodeResult
 from gpucert.run.plan import Plan
-from gpucert.text import some
 
 
 @dataclass(frozen=True)

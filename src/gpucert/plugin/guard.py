@@ -5,8 +5,9 @@ from typing import Any
 
 import pytest
 
-from gpucert import mishaps, scrub
-from gpucert.errors import GpucertError
+from gpucert import scrub
+from gpucert.common import mishaps
+from gpucert.common.errors import GpucertError
 from gpucert.run.stop import Stop
 
 _SECRETS, _MISHAP = "gpucert_secrets", "gpucert_mishap"

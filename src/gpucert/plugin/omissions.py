@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
-from gpucert.results import CheckResult, NodeResult
-from gpucert.text import count, some
+from gpucert.common.text import count, some
+from gpucert.model.results import CheckResult, NodeResult
 
 _ONE_GPU_A_POD = {"runtime.injection", "scheduling.contention"}
 _ONE_GPU = (

@@ -14,11 +14,11 @@ from types import ModuleType
 import pytest
 
 from gpucert.checks import note
-from gpucert.errors import BadUsage, GpucertError, suggest
+from gpucert.common.errors import BadUsage, GpucertError, suggest
+from gpucert.common.text import excerpt
 from gpucert.plugin import lost_tests
 from gpucert.probes.probe import PROBES
 from gpucert.probes.problems import described
-from gpucert.text import excerpt
 
 _NUMBERS = itertools.count(1)
 

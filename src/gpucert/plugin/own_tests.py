@@ -8,8 +8,8 @@ from typing import Any
 import pytest
 
 from gpucert.checks import OWN, OWN_CHECK_FAILS
+from gpucert.common.text import excerpt, printable
 from gpucert.plugin import own_files, own_fixtures
-from gpucert.text import excerpt, printable
 
 
 class OwnTests:

@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
 
+from gpucert.common.text import count, excerpt, some
+from gpucert.model.results import Measurement
 from gpucert.probes.probe import in_order
 from gpucert.probes.shard import Shard
 from gpucert.report import live
-from gpucert.results import Measurement
 from gpucert.run.plan import Plan
-from gpucert.text import count, excerpt, some
 
 
 class Retest:
@@ -33,7 +33,7 @@ class Retest:
             for node, names in probes.items():
                 for name in names:
                     run = shard.result(node, name)
-                    found += run.trail.measurements
+                    found += run.evidence.measurements
                     if run.problem:
                         self.problems.append(f"{name} on {node}: {excerpt(str(run.problem), 200)}")
                 shard.forget(node)

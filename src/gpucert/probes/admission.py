@@ -5,13 +5,13 @@ import threading
 
 import tenacity
 
+from gpucert.common.text import excerpt
 from gpucert.diagnosis import rules
 from gpucert.kube.client import Api, ApiError
 from gpucert.kube.objects import PODS, Kind, Obj, merged
-from gpucert.outcomes import ClusterFault, Untested
+from gpucert.model.outcomes import ClusterFault, Untested
 from gpucert.run.plan import Plan
 from gpucert.run.workspace import PRIORITIES
-from gpucert.text import excerpt
 
 CREATING_AT_ONCE = 16
 """More would only open connections, and crowd out the news of the pods that are there already."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from gpucert.config import Limits
 from gpucert.kube.watch import TICK
-from gpucert.outcomes import Untested
+from gpucert.model.outcomes import Untested
 from gpucert.run.stop import Stop
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from kubernetes.utils.quantity import parse_quantity
 
-from gpucert import labels
 from gpucert.inventory.node import GpuNode, Resource
+from gpucert.kube import labels
 from gpucert.kube.objects import Kind, Obj
 from gpucert.parsers.slices import INTEL, NVIDIA, Device
 from gpucert.run.plan import Plan

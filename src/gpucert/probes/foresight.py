@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 
+from gpucert.common.text import excerpt
 from gpucert.inventory.node import GpuNode
-from gpucert.outcomes import FINE
+from gpucert.model.outcomes import FINE
 from gpucert.probes.budget import Demand
 from gpucert.probes.probe import Probe
 from gpucert.probes.problems import as_problem
 from gpucert.run.plan import Plan
-from gpucert.text import excerpt
 
 
 def foresee(plan: Plan, node: GpuNode, probes: Iterable[Probe]) -> tuple[list[tuple[Probe, Demand]], list[str]]:

@@ -7,8 +7,9 @@ from decimal import Decimal
 
 from kubernetes.utils.quantity import parse_quantity
 
-from gpucert import scrub, templates
+from gpucert import scrub
 from gpucert.inventory.node import GPU, GpuNode, Resource, Sharing
+from gpucert.kube import templates
 from gpucert.kube.objects import Obj, dig, merged
 from gpucert.parsers.slices import INTEL
 from gpucert.run.plan import Plan

@@ -4,8 +4,9 @@ import hashlib
 
 from kubernetes.utils.quantity import parse_quantity
 
-from gpucert import scrub, templates
+from gpucert import scrub
 from gpucert.config.pod import GPU, OwnPod, Resources
+from gpucert.kube import templates
 from gpucert.kube.objects import Obj
 from gpucert.probes.manifest import container_patch
 

@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass, field
 from enum import IntEnum
 
+from gpucert.common.text import count, excerpt
 from gpucert.diagnosis import findings
 from gpucert.diagnosis.rules import explain
 from gpucert.kube.objects import Obj, condition, dig, name_of
-from gpucert.outcomes import ClusterFault, Problem, Unavailable, Untested, Withdrawn
-from gpucert.text import count, excerpt
+from gpucert.model.outcomes import ClusterFault, Problem, Unavailable, Untested, Withdrawn
 
 _HOPELESS_PULL = re.compile(
     r"not found|manifest unknown|unauthorized|forbidden|access denied|no match for platform|no such host|x509", re.I

@@ -7,10 +7,10 @@ from typing import Any
 
 import pytest
 
+from gpucert.common.errors import BadUsage
 from gpucert.config import Config
-from gpucert.errors import BadUsage
 from gpucert.inventory.node import GpuNode, Resource
-from gpucert.outcomes import Untested
+from gpucert.model.outcomes import Untested
 from gpucert.probes.budget import Demand
 from gpucert.run.permissions import Use
 from gpucert.run.plan import Plan
@@ -48,9 +48,9 @@ class Probe:
             raise TypeError(f"its demand must be a Demand, and is {demand!r}")
         return demand
 
-    def call(self, bench: object, observations: Mapping[str, object]) -> object:
+    def call(self, context: object, observations: Mapping[str, object]) -> object:
         """Its other parameters keep their defaults."""
-        arguments = inspect.signature(self.function).bind_partial(bench)
+        arguments = inspect.signature(self.function).bind_partial(context)
         arguments.arguments.update(observations)
         arguments.apply_defaults()
         return self.function(*arguments.args, **arguments.kwargs)
@@ -83,7 +83,7 @@ def probe(
     beside_mps: bool = False,
     disruptive: bool = False,
 ) -> Callable[[Callable[..., Any]], object]:
-    """Make a function `(bench, other probes...)` a fixture.
+    """Make a function `(context, other probes...)` a fixture.
 
     The engine runs the probes that the selected checks need, one after another on each node and on all nodes at once.
     The fixture waits for its node's turn to end, and gives the observation or raises the problem.

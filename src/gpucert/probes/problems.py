@@ -6,9 +6,9 @@ from collections.abc import Iterable
 
 import pytest
 
+from gpucert.common.text import excerpt
 from gpucert.kube.client import ApiError
-from gpucert.outcomes import OUTCOMES, ClusterFault, CouldNotAsk, NotApplicable, Problem, Unavailable, Untested
-from gpucert.text import excerpt
+from gpucert.model.outcomes import OUTCOMES, ClusterFault, CouldNotAsk, NotApplicable, Problem, Unavailable, Untested
 
 _MISUSED_FIXTURE = re.compile("^ScopeMismatch: | requested an async fixture ")
 """pytest raises these as it does a failure, but they say nothing of the cluster."""

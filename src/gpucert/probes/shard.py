@@ -7,22 +7,22 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
+from gpucert.common.text import some
 from gpucert.diagnosis import stack
 from gpucert.inventory.node import Fit, GpuNode
 from gpucert.kube.client import Api, ApiError
 from gpucert.kube.throttle import Throttle
-from gpucert.outcomes import Blocked, ClusterFault, Problem, Unavailable, Untested
+from gpucert.model.outcomes import Blocked, ClusterFault, Problem, Unavailable, Untested
 from gpucert.probes.admission import Admission
-from gpucert.probes.bench import Bench
-from gpucert.probes.board import Board
 from gpucert.probes.budget import Budget
+from gpucert.probes.cache import ClusterCache
+from gpucert.probes.context import ProbeContext
+from gpucert.probes.evidence import Evidence
 from gpucert.probes.pod import TooWide
 from gpucert.probes.probe import PROBES, Probe
 from gpucert.probes.problems import as_problem as as_problem
-from gpucert.probes.trail import Trail
 from gpucert.run import permissions
 from gpucert.run.plan import Plan
-from gpucert.text import some
 
 NODES_AT_ONCE = 256
 FRESH_SECONDS = 60
@@ -33,7 +33,7 @@ _BREAKS_EVERY_POD = ("hardware", "driver", "runtime", "device-plugin")
 
 @dataclass
 class ProbeRun:
-    trail: Trail
+    evidence: Evidence
     observation: object = None
     problem: Problem | None = None
     reported: bool = False
@@ -57,7 +57,7 @@ class Shard:
         self._budget = Budget(plan.config.limits, plan.stop, plan.shards)
         self._ranks = {node: number for number, node in enumerate(work)}
         self._budget.line_up(self._ranks.values())
-        self._board: Board | Problem | None = None
+        self._cache: ClusterCache | Problem | None = None
         self._lock = threading.Lock()
         self._started = time.monotonic()
         self._runs: dict[str, dict[str, Future[ProbeRun]]] = {
@@ -83,8 +83,8 @@ class Shard:
         if self._runs:  # pytest gave up early, as with -x
             self._plan.stop.interrupt()
         self._pool.shutdown()
-        if isinstance(self._board, Board):
-            self._board.close()
+        if isinstance(self._cache, ClusterCache):
+            self._cache.close()
 
     def _work_through(self, name: str, futures: dict[str, Future[ProbeRun]]) -> None:
         """Whatever goes wrong, no check and no other node is left waiting."""
@@ -93,22 +93,22 @@ class Shard:
         except BaseException as error:
             for probe, future in futures.items():
                 if not future.done():
-                    future.set_result(ProbeRun(Trail(probe), problem=as_problem(error)))
+                    future.set_result(ProbeRun(Evidence(probe), problem=as_problem(error)))
             self._budget.leave(self._ranks[name])
 
     def _take_turns(self, name: str, futures: dict[str, Future[ProbeRun]]) -> None:
         done: dict[str, ProbeRun] = {}
         node, measured = self._plan.cluster.nodes[name], False
         for probe in self._work[name]:
-            run = ProbeRun(Trail(probe.name))
+            run = ProbeRun(Evidence(probe.name))
             try:
                 self._run(node, probe, done, run)
             except BaseException as error:  # no signal is raised in this thread
                 run.problem = run.problem or as_problem(error)
-            for measurement in run.trail.measurements:
+            for measurement in run.evidence.measurements:
                 measurement.probe, measured = probe.name, True
             node = replace(node, fit=run.fit) if run.fit else node
-            run.trail.stop = time.time()
+            run.evidence.stop = time.time()
             done[probe.name] = run
             futures[probe.name].set_result(run)
             if probe.demand and not isinstance(run.problem, ClusterFault):
@@ -139,25 +139,27 @@ class Shard:
         if refusal := permissions.refusal(self._plan.workspace.lacking, *probe.uses):
             raise Untested(refusal)
 
-        bench = Bench(self._api, self._plan, self._watching(), self._admission, self._budget, node, run.trail)
+        context = ProbeContext(
+            self._api, self._plan, self._watching(), self._admission, self._budget, node, run.evidence
+        )
         mps = any(each.sharing.strategy == "mps" for each in node.advertised)
         if probe.demand and (done or mps or time.monotonic() - self._started > FRESH_SECONDS):
-            bench.node = bench.look_again()
-            self._require_way(probe, bench.node)
-        while not self._attempt(bench, probe, {name: done[name].observation for name in probe.needs}, run):
+            context.node = context.look_again()
+            self._require_way(probe, context.node)
+        while not self._attempt(context, probe, {name: done[name].observation for name in probe.needs}, run):
             pass
-        run.fit = bench.node.fit
+        run.fit = context.node.fit
 
-    def _attempt(self, bench: Bench, probe: Probe, needs: dict[str, object], run: ProbeRun) -> bool:
+    def _attempt(self, context: ProbeContext, probe: Probe, needs: dict[str, object], run: ProbeRun) -> bool:
         """False where the probe is to be run again, with narrower pods and so with another demand."""
-        node = bench.node
+        node = context.node
         with self._budget.reserve(probe.demand_on(node, self._plan.config), self._ranks[node.name]):
             try:
-                run.observation = probe.call(bench, needs)
+                run.observation = probe.call(context, needs)
             except BaseException as error:
                 if isinstance(error, TooWide) and 1 < error.slots <= (node.fit.widest or error.slots):
-                    bench.release(bench.pods)
-                    bench.node = replace(bench.node, fit=replace(bench.node.fit, widest=error.slots // 2))
+                    context.release(context.pods)
+                    context.node = replace(context.node, fit=replace(context.node.fit, widest=error.slots // 2))
                     return False
                 run.problem = as_problem(error)
                 if isinstance(run.problem, ClusterFault):
@@ -165,7 +167,7 @@ class Shard:
                     self._tell(node.name, run)  # now, not after its pods have gone
             # An interrupt or a node that leaves takes nothing from what was observed. The final sweep removes the rest.
             with contextlib.suppress(Untested):
-                bench.close(run.problem)
+                context.close(run.problem)
         return True
 
     def _require_way(self, probe: Probe, node: GpuNode) -> None:
@@ -176,13 +178,13 @@ class Shard:
         if probe.demand and probe.wants and not probe.beside_mps and any(map(node.tenants_use_mps, probe.wants(node))):
             raise Unavailable(f"MPS serves one user at a time, and tenants use it: {some(node.holders)}")
 
-    def _watching(self) -> Board:
+    def _watching(self) -> ClusterCache:
         with self._lock:
-            if self._board is None:
+            if self._cache is None:
                 try:
-                    self._board = Board(self._api, self._plan, self._work)
+                    self._cache = ClusterCache(self._api, self._plan, self._work)
                 except ApiError as error:
-                    self._board = as_problem(error)
-            if isinstance(self._board, Problem):
-                raise self._board
-            return self._board
+                    self._cache = as_problem(error)
+            if isinstance(self._cache, Problem):
+                raise self._cache
+            return self._cache

@@ -4,9 +4,9 @@ import contextlib
 import threading
 import time
 
-from gpucert import labels
 from gpucert.inventory.node import GpuNode
 from gpucert.inventory.operands import unmet_selectors
+from gpucert.kube import labels
 from gpucert.kube.client import Api, ApiError
 from gpucert.kube.objects import PODS, Obj, condition, full_name, labels_of, requested, timestamp, untolerated
 

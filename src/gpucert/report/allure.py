@@ -12,13 +12,14 @@ import yaml
 from allure_commons import model2
 from allure_commons.logger import AllureFileLogger
 
-from gpucert import mishaps, scrub
+from gpucert import scrub
+from gpucert.common import mishaps
+from gpucert.common.text import printable
 from gpucert.inventory.discovery import Cluster
-from gpucert.outcomes import FINE, LAYERS
-from gpucert.probes.trail import Attachment, Trail
+from gpucert.model.outcomes import FINE, LAYERS
+from gpucert.model.results import CheckResult, RunResult, manual
+from gpucert.probes.evidence import Attachment, Evidence
 from gpucert.report import overview
-from gpucert.results import CheckResult, RunResult, manual
-from gpucert.text import printable
 
 FOLDER = "allure-results"
 LARGE_FLEET = 50
@@ -74,7 +75,7 @@ class Writer(AllureFileLogger):
                 draft.unlink(missing_ok=True)
                 raise
 
-    def describe(self, test: model2.TestResult, check: CheckResult, trails: list[Trail], cluster: Cluster) -> None:
+    def describe(self, test: model2.TestResult, check: CheckResult, trails: list[Evidence], cluster: Cluster) -> None:
         simulated = cluster.simulated
         # A pool's item keeps its history when another of its nodes is chosen.
         subject = min(check.stands_for, default=check.node or "")
@@ -101,7 +102,7 @@ class Writer(AllureFileLogger):
             details = model2.StatusDetails(message=_fit(each.message)) if each.message else None
             test.steps.append(model2.TestStepResult(gpu, _STATUS.get(each.outcome, "skipped"), details))
 
-    def _probe_step(self, trail: Trail) -> model2.TestStepResult:
+    def _probe_step(self, evidence: Evidence) -> model2.TestStepResult:
         steps = [
             model2.TestStepResult(
                 _fit(each.title),
@@ -110,15 +111,15 @@ class Writer(AllureFileLogger):
                 start=int(each.start * 1000),
                 stop=int(each.stop * 1000),
             )
-            for each in trail.steps
+            for each in evidence.steps
         ]
         return model2.TestStepResult(
-            f"Probe: {trail.name}",
-            "failed" if any(each.error for each in trail.steps) else "passed",
+            f"Probe: {evidence.name}",
+            "failed" if any(each.error for each in evidence.steps) else "passed",
             steps=steps,
-            attachments=[self._stored(each) for each in trail.attachments],
-            start=int(trail.start * 1000),
-            stop=int(trail.stop * 1000),
+            attachments=[self._stored(each) for each in evidence.attachments],
+            start=int(evidence.start * 1000),
+            stop=int(evidence.stop * 1000),
         )
 
     def _stored(self, attachment: Attachment) -> model2.Attachment:

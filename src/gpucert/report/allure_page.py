@@ -7,13 +7,14 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from gpucert import files, scrub
-from gpucert.errors import BadUsage, GpucertError
-from gpucert.jobs import runs
+from gpucert import scrub
+from gpucert.common import files
+from gpucert.common.errors import BadUsage, GpucertError
+from gpucert.common.text import excerpt
+from gpucert.model.results import RunResult
+from gpucert.records import runs
 from gpucert.report import stored
 from gpucert.report.allure import FOLDER
-from gpucert.results import RunResult
-from gpucert.text import excerpt
 
 PAGE = "allure.html"
 HISTORY = "allure-history"

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from gpucert.common.text import count
 from gpucert.gate import wording
 from gpucert.gate.series import Key, Series, grouped, settled
-from gpucert.jobs.history import Trend
-from gpucert.results import Comparison, Measurement
-from gpucert.text import count
+from gpucert.model.results import Comparison, Measurement
+from gpucert.records.history import Trend
 
 LEFT, RIGHT, TOP, BOTTOM = 56, 470, 12, 112
 TREND_RIGHT = 220

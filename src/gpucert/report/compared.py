@@ -3,13 +3,13 @@
 from collections import defaultdict
 from pathlib import Path
 
-from gpucert import files
+from gpucert.common import files
+from gpucert.common.text import excerpt, some
 from gpucert.gate import wording
-from gpucert.jobs.upgrade import Upgrade
+from gpucert.model.results import CheckResult
+from gpucert.records.upgrade import Upgrade
 from gpucert.report import charts, pages, terminal
 from gpucert.report.terminal import Screen
-from gpucert.results import CheckResult
-from gpucert.text import excerpt, some
 
 MOST = 10
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 
+from gpucert.common.text import count, some
 from gpucert.probes.foresight import foresee
 from gpucert.probes.probe import Probe
 from gpucert.report.terminal import Screen
 from gpucert.report.verdict import CODES, SIMULATED
 from gpucert.run import permissions
 from gpucert.run.plan import Plan
-from gpucert.text import count, some
 
 NODE_LINES = 50
 

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from gpucert import files, scrub
-from gpucert.errors import GpucertError
-from gpucert.jobs import history
+from gpucert import scrub
+from gpucert.common import files
+from gpucert.common.errors import GpucertError
+from gpucert.model.results import RunResult
+from gpucert.records import history
 from gpucert.report import allure, junit, prometheus, stored, summary
-from gpucert.results import RunResult
 
 
 def new_run_id() -> str:

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from gpucert.common.text import printable
+from gpucert.model.results import CheckResult, RunResult, manual
 from gpucert.report import overview
 from gpucert.report.verdict import SIMULATED
-from gpucert.results import CheckResult, RunResult, manual
-from gpucert.text import printable
 
 _TAGS = {
     "failed": "failure",

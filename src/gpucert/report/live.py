@@ -10,10 +10,10 @@ from typing import Any
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
+from gpucert.common.text import excerpt
+from gpucert.model.results import CheckResult
 from gpucert.probes.shard import ProbeRun
 from gpucert.report.terminal import Screen
-from gpucert.results import CheckResult
-from gpucert.text import excerpt
 
 FILE = "progress.jsonl"
 CHATTY_NODES = 12
@@ -24,7 +24,7 @@ QUIET_SECONDS = 30
 
 def tell(scratch: Path, node: str, run: ProbeRun) -> None:
     outcome = run.problem.outcome if run.problem else "done"
-    entry = [node, run.trail.name, outcome, excerpt(str(run.problem or ""), 200), time.time() - run.trail.start]
+    entry = [node, run.evidence.name, outcome, excerpt(str(run.problem or ""), 200), time.time() - run.evidence.start]
     _append(scratch, entry)
 
 

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from gpucert.results import CheckResult, RunResult
-from gpucert.text import count, excerpt, some
+from gpucert.common.text import count, excerpt, some
+from gpucert.model.results import CheckResult, RunResult
 
 
 def notes(result: RunResult) -> list[str]:

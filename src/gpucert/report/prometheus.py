@@ -12,11 +12,11 @@ from prometheus_client import delete_from_gateway, generate_latest, push_to_gate
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from gpucert.errors import GpucertError
+from gpucert.common.errors import GpucertError
+from gpucert.common.text import excerpt, printable
 from gpucert.gate.series import grouped, settled
-from gpucert.outcomes import OUTCOMES
-from gpucert.results import RunResult
-from gpucert.text import excerpt, printable
+from gpucert.model.outcomes import OUTCOMES
+from gpucert.model.results import RunResult
 
 Labels = TypeVar("Labels", bound=tuple[str, ...])
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from gpucert.config import Config
-from gpucert.jobs import ledger
-from gpucert.jobs.history import Past
-from gpucert.jobs.max_age import MaxAge
-from gpucert.jobs.waivers import Waivers
+from gpucert.model.results import BusyGpu, CheckResult, Coverage, NodeResult, Suspicion, Verdict, WaiverUse
+from gpucert.records import ledger
+from gpucert.records.history import Past
+from gpucert.records.max_age import MaxAge
+from gpucert.records.waivers import Waivers
 from gpucert.report import verdict
-from gpucert.results import BusyGpu, CheckResult, Coverage, NodeResult, Suspicion, Verdict, WaiverUse
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from collections import defaultdict
 from pathlib import Path
 
 from gpucert import scrub
-from gpucert.errors import BadUsage
-from gpucert.jobs import history, runs
-from gpucert.jobs.history import History, Past
-from gpucert.results import RunResult
+from gpucert.common.errors import BadUsage
+from gpucert.model.results import RunResult
+from gpucert.records import history, runs
+from gpucert.records.history import History, Past
 
 
 def run(path: Path) -> RunResult:

@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from gpucert.jobs.history import Trend
-from gpucert.outcomes import OUTCOMES
+from gpucert.model.outcomes import OUTCOMES
+from gpucert.model.results import CheckResult, NodeResult, RunResult
+from gpucert.records.history import Trend
 from gpucert.report import charts, overview, pages
-from gpucert.results import CheckResult, NodeResult, RunResult
 
 SMALL_FLEET = 40
 """In a larger one, the nodes without a finding are folded away, and what passed has no evidence."""

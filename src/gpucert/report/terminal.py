@@ -8,11 +8,12 @@ from typing import TextIO
 from rich.console import Console
 from rich.text import Text
 
-from gpucert import mishaps, scrub
-from gpucert.outcomes import OUTCOMES
+from gpucert import scrub
+from gpucert.common import mishaps
+from gpucert.common.text import count, excerpt, printable, some
+from gpucert.model.outcomes import OUTCOMES
+from gpucert.model.results import Cause, RunResult
 from gpucert.report import overview
-from gpucert.results import Cause, RunResult
-from gpucert.text import count, excerpt, printable, some
 
 MOST = 5
 """Lines or entries of one kind. `result.json` has them all."""

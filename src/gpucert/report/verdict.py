@@ -1,8 +1,8 @@
 """The verdict of a run, and its exit code."""
 
-from gpucert.jobs import ledger
-from gpucert.results import BusyGpu, CheckResult, Coverage, RunResult, Verdict, WaiverUse
-from gpucert.text import count, excerpt, some
+from gpucert.common.text import count, excerpt, some
+from gpucert.model.results import BusyGpu, CheckResult, Coverage, RunResult, Verdict, WaiverUse
+from gpucert.records import ledger
 
 INTERRUPTED = 2
 CODES = {"pass": 0, "fail": 1, "incomplete": 5}

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from gpucert import labels
+from gpucert.kube import labels
 from gpucert.kube.client import Api, ApiError
 from gpucert.kube.objects import LEASES, NAMESPACES, PODS, PRIORITY_CLASSES, Obj, dig, labels_of, name_of, timestamp
 from gpucert.kube.watch import wait_in
-from gpucert.run.presence import LEASE_SECONDS, RENEW_SECONDS, seconds_left
+from gpucert.run.lease import LEASE_SECONDS, RENEW_SECONDS, seconds_left
 
 SILENCE_SECONDS = 3 * RENEW_SECONDS
 """The least time that a run is watched for. After an outage every Lease looks expired until its next renewal."""

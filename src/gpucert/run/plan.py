@@ -7,17 +7,18 @@ from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
 from pathlib import Path
 
-from gpucert import mishaps, templates
+from gpucert.common import mishaps
+from gpucert.common.text import some
 from gpucert.config import Config
 from gpucert.diagnosis import findings, rules, stack
 from gpucert.inventory.discovery import Cluster, Selection
 from gpucert.inventory.node import GpuNode, Resource
+from gpucert.kube import templates
 from gpucert.kube.access import Access
 from gpucert.kube.objects import Obj, untolerated
-from gpucert.outcomes import Blocked, ClusterFault, Problem, Unavailable, Untested, Withdrawn
+from gpucert.model.outcomes import Blocked, ClusterFault, Problem, Unavailable, Untested, Withdrawn
 from gpucert.run.stop import Stop
 from gpucert.run.workspace import Workspace
-from gpucert.text import some
 
 CORDON = {"key": "node.kubernetes.io/unschedulable", "operator": "Exists", "effect": "NoSchedule"}
 

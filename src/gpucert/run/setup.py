@@ -7,16 +7,16 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+from gpucert.common.text import excerpt, some
 from gpucert.diagnosis import rules, stack
 from gpucert.inventory.discovery import discover
 from gpucert.kube.client import Api, ApiError
 from gpucert.kube.watch import TimedOut, wait
-from gpucert.outcomes import Problem
+from gpucert.model.outcomes import Problem
 from gpucert.run import permissions, workspace
+from gpucert.run.lease import RunLease
 from gpucert.run.plan import Plan
-from gpucert.run.presence import Presence
 from gpucert.run.sweep import sweep
-from gpucert.text import excerpt, some
 
 Say = Callable[[str], None]
 
@@ -33,13 +33,13 @@ def occupied(
     if space.unusable or not (plan.cluster.nodes or patience):
         yield plan
         return
-    presence, leaving = None, threading.Event()
+    lease, leaving = None, threading.Event()
 
     def leave() -> None:
         while not (leaving.wait(0.05) or plan.released):
             pass
-        if presence:
-            presence.let_go_of_anchor()
+        if lease:
+            lease.let_go_of_anchor()
         try:
             timeout = plan.config.timeouts.delete
             leftovers.extend(
@@ -47,15 +47,15 @@ def occupied(
             )
         except ApiError as error:
             leftovers.append(f"the clean-up failed, so run `gpucert cleanup`: {error}")
-        if presence:
-            presence.close()
+        if lease:
+            lease.close()
 
     with ThreadPoolExecutor(1, "clean-up") as pool:
         left = None
         try:
             try:
                 workspace.create_namespace(api, plan.config, space)
-                presence = Presence(api, space, plan.stop)
+                lease = RunLease(api, space, plan.stop)
                 plan = replace(plan, workspace=workspace.furnish(api, plan.config, space))
             except ApiError as error:
                 if error.transient and not rules.dead_webhook(str(error)):
@@ -63,7 +63,7 @@ def occupied(
                 refusal = f"the cluster refused the run's set-up: {excerpt(str(error), 600)}"
                 plan = replace(plan, workspace=replace(space, unusable=refusal))
             else:
-                plan = _anchored(_settled(api, plan, presence, patience, say), presence, anchor)
+                plan = _anchored(_settled(api, plan, lease, patience, say), lease, anchor)
             left = pool.submit(leave)
             yield plan
         finally:
@@ -71,12 +71,12 @@ def occupied(
             (left or pool.submit(leave)).result()
 
 
-def _anchored(plan: Plan, presence: Presence, anchor: Callable[[Plan], dict[str, object]]) -> Plan:
+def _anchored(plan: Plan, lease: RunLease, anchor: Callable[[Plan], dict[str, object]]) -> Plan:
     if not plan.cluster.nodes:
         return plan
     if not (refusal := permissions.refusal(plan.workspace.lacking, "jobs")):
         try:
-            return replace(plan, workspace=replace(plan.workspace, owners=(presence.drop_anchor(anchor(plan)),)))
+            return replace(plan, workspace=replace(plan.workspace, owners=(lease.drop_anchor(anchor(plan)),)))
         except ApiError as error:
             if error.transient and not rules.dead_webhook(str(error)):
                 raise
@@ -85,9 +85,9 @@ def _anchored(plan: Plan, presence: Presence, anchor: Callable[[Plan], dict[str,
     return replace(plan, notes=(*plan.notes, note))
 
 
-def _settled(api: Api, plan: Plan, presence: Presence, patience: float, say: Say) -> Plan:
+def _settled(api: Api, plan: Plan, lease: RunLease, patience: float, say: Say) -> Plan:
     """Wait, for as long as `--wait` allows, until every node is Ready with all of its GPUs advertised and free."""
-    plan = replace(plan, taken=presence.claim(plan.cluster.nodes))
+    plan = replace(plan, taken=lease.claim(plan.cluster.nodes))
     due = 0.0
 
     def look() -> bool:
@@ -95,12 +95,10 @@ def _settled(api: Api, plan: Plan, presence: Presence, patience: float, say: Say
         plan.stop.raise_if_requested()
         if time.monotonic() >= due:
             started = time.monotonic()
-            taken = presence.claim(
-                plan.cluster.nodes
-            )  # first, so that the pods of a run that just ended are not counted
+            taken = lease.claim(plan.cluster.nodes)  # first, so that the pods of a run that just ended are not counted
             cluster = discover(api, plan.selection, plan.config.resources)
             if cluster.nodes.keys() != plan.cluster.nodes.keys():
-                taken = presence.claim(cluster.nodes)
+                taken = lease.claim(cluster.nodes)
             plan = replace(
                 plan, cluster=replace(cluster, simulated=cluster.simulated or plan.cluster.simulated), taken=taken
             )
@@ -111,7 +109,7 @@ def _settled(api: Api, plan: Plan, presence: Presence, patience: float, say: Say
         say(f"Waiting up to {patience:g} s: {some(waiting, 3)}")
         with contextlib.suppress(TimedOut, Problem):  # the checks will say what is still wrong
             wait("the nodes", look, timeout=patience, news=threading.Event(), state=str)
-    presence.claim(plan.cluster.nodes.keys() - plan.taken.keys())
+    lease.claim(plan.cluster.nodes.keys() - plan.taken.keys())
     return plan
 
 

@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gpucert.outcomes import CouldNotAsk, Untested
+from gpucert.model.outcomes import CouldNotAsk, Untested
 
 LOOK_SECONDS = 0.05
 """Hundreds of threads ask all the time, and one look at the folder serves them for this long."""

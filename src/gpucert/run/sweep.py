@@ -2,8 +2,8 @@
 
 import contextlib
 
-from gpucert import labels
 from gpucert.inventory import dra
+from gpucert.kube import labels
 from gpucert.kube.client import Api, ApiError
 from gpucert.kube.objects import (
     CONFIG_MAPS,

@@ -7,7 +7,7 @@ import contextlib
 import json
 from collections.abc import Iterator
 
-from gpucert import labels
+from gpucert.kube import labels
 from gpucert.kube.client import Api, ApiError
 from gpucert.kube.objects import LEASES, NODES, annotations_of
 from gpucert.run.workspace import Workspace

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from gpucert import labels, templates
+from gpucert.common.errors import BadUsage
 from gpucert.config import Config
-from gpucert.errors import BadUsage
+from gpucert.kube import labels, templates
 from gpucert.kube.client import Api, ApiError
 from gpucert.kube.objects import (
     CONFIG_MAPS,

@@ -8,9 +8,9 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from gpucert.errors import GpucertError
-from gpucert.sandbox import binaries
-from gpucert.sandbox.model import Scenario
+from gpucert.common.errors import GpucertError
+from gpucert.sandbox.control_plane import binaries
+from gpucert.sandbox.model.machine import Scenario
 
 
 class Sandbox:

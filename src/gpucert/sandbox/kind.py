@@ -15,14 +15,14 @@ from pathlib import Path
 
 import yaml
 
-from gpucert import labels, templates
-from gpucert.errors import GpucertError
+from gpucert.common.errors import GpucertError
+from gpucert.kube import labels, templates
 from gpucert.kube.access import Access
 from gpucert.kube.client import Api, ApiError
 from gpucert.kube.objects import DAEMON_SETS, NODES, RUNTIME_CLASSES, Obj, condition, dig, merged
 from gpucert.kube.watch import TimedOut, wait_in
-from gpucert.sandbox import plugin_folder
-from gpucert.sandbox.model import Machine
+from gpucert.sandbox.model.machine import Machine
+from gpucert.sandbox.node import plugin_folder
 
 TOOLKIT_CONFIG = Path("/etc/nvidia-container-runtime/config.toml")
 READY_SECONDS = 600

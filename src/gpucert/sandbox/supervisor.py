@@ -11,12 +11,12 @@ import signal
 import sys
 from pathlib import Path
 
-from gpucert.errors import GpucertError
-from gpucert.sandbox.api import Rejected
-from gpucert.sandbox.control_plane import ControlPlane
-from gpucert.sandbox.dra import BETAS
-from gpucert.sandbox.fleet import Fleet
-from gpucert.sandbox.model import Scenario
+from gpucert.common.errors import GpucertError
+from gpucert.sandbox.control_plane.processes import ControlPlane
+from gpucert.sandbox.model.machine import Scenario
+from gpucert.sandbox.node.client import Rejected
+from gpucert.sandbox.node.fleet import Fleet
+from gpucert.sandbox.stack.dra import BETAS
 
 
 class _Finished(Exception):

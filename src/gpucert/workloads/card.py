@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from gpucert.checks import EachGpu
-from gpucert.outcomes import Blocked, ClusterFault, CouldNotAsk, Finding, Problem
+from gpucert.common.text import excerpt
+from gpucert.model.outcomes import Blocked, ClusterFault, CouldNotAsk, Finding, Problem
+from gpucert.model.results import Measurement
 from gpucert.parsers.transcript import Command
-from gpucert.results import Measurement
-from gpucert.text import excerpt
 from gpucert.workloads import findings
 from gpucert.workloads.images import Choice
 

@@ -7,12 +7,14 @@ import json
 import math
 from dataclasses import dataclass
 
-from gpucert import picture, scrub, templates
+from gpucert import scrub
+from gpucert.common import picture
 from gpucert.config.workloads import Model
+from gpucert.kube import templates
 from gpucert.kube.objects import CONFIG_MAPS, Obj, name_of
 from gpucert.parsers import Unreadable
 from gpucert.probes import manifest
-from gpucert.probes.bench import Bench
+from gpucert.probes.context import ProbeContext
 from gpucert.workloads import findings
 from gpucert.workloads.card import Card
 
@@ -80,17 +82,17 @@ def weights(card: Card, precision: str) -> str:
     return checksum[:12] if found else "seeded"
 
 
-def supply(bench: Bench, model: Model | None) -> tuple[str | Obj, ...]:
+def supply(context: ProbeContext, model: Model | None) -> tuple[str | Obj, ...]:
     """Create the ConfigMap, and return the layers that give a pod the model."""
     files = {f"{each}.onnx.gz": _graph(each) for each in ("fp32", "fp16")}
     if model:
         files["picture"] = picture.decode(model.picture) if model.picture else _coffee()
     body = {
-        "metadata": bench.plan.workspace.metadata(bench.name()),
+        "metadata": context.plan.workspace.metadata(context.name()),
         "immutable": True,
         "binaryData": {name: base64.b64encode(content).decode() for name, content in files.items()},
     }
-    volume = {"name": "densenet", "configMap": {"name": name_of(bench.create(CONFIG_MAPS, body))}}
+    volume = {"name": "densenet", "configMap": {"name": name_of(context.create(CONFIG_MAPS, body))}}
     return ("densenet", {"spec": {"volumes": [volume]}}, *(_source(model) if model else ()))
 
 

@@ -2,9 +2,9 @@
 
 import re
 
+from gpucert.common.text import excerpt
 from gpucert.diagnosis import rules
-from gpucert.outcomes import ClusterFault, Finding, Problem, Untested
-from gpucert.text import excerpt
+from gpucert.model.outcomes import ClusterFault, Finding, Problem, Untested
 from gpucert.workloads.images import Choice
 
 _READ_LOG = "Read the probe's log in the Allure results; on {node}: dmesg | grep -i xid"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gpucert.config import Config
 from gpucert.inventory.node import GPU, GpuNode
-from gpucert.outcomes import Untested
+from gpucert.model.outcomes import Untested
 
 Version = tuple[int, ...]
 

@@ -7,11 +7,11 @@ of that model show what this machine gives.
 import math
 from collections.abc import Mapping
 
+from gpucert.common.text import some
 from gpucert.inventory.node import GpuNode
-from gpucert.outcomes import ClusterFault, Finding, Problem, Unavailable, Untested
+from gpucert.model.outcomes import ClusterFault, Finding, Problem, Unavailable, Untested
 from gpucert.parsers.dcgmi_diag import Diagnostic
 from gpucert.parsers.smi_xml import GpuStatus
-from gpucert.text import some
 
 WORSE_LINK = Finding(
     "hardware",

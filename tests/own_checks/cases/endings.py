@@ -11,7 +11,7 @@ import numpy
 import pytest
 
 from gpucert.checks import OWN, OWN_CHECK_FAILS, EachGpu, Suite, warn
-from gpucert.outcomes import Problem, Unavailable, Untested
+from gpucert.model.outcomes import Problem, Unavailable, Untested
 from gpucert.probes.probe import probe
 
 with Path("imports").open("a") as log:

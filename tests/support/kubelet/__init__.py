@@ -11,8 +11,9 @@ from pathlib import Path
 import yaml
 
 from gpucert.kube.objects import NODES, condition
-from gpucert.sandbox import binaries, devices, plugin_folder
-from gpucert.sandbox.model import Machine
+from gpucert.sandbox.control_plane import binaries
+from gpucert.sandbox.model.machine import Machine
+from gpucert.sandbox.node import devices, plugin_folder
 from support import ROOT, lacking
 from support.cluster import Cluster, eventually
 from support.relay import Relay

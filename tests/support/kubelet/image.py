@@ -9,7 +9,7 @@ import subprocess
 import tarfile
 
 from gpucert.config import Config
-from gpucert.sandbox import tools
+from gpucert.sandbox.node import tools
 
 PAUSE = "example.com/pause:1"
 TAGS = [Config().image("vectoradd"), PAUSE, "example.com/tenant:1"]

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import yaml
 
-from gpucert.labels import SIMULATED
-from gpucert.sandbox.control_plane import ControlPlane
-from gpucert.sandbox.model import ControlPlaneSettings
+from gpucert.kube.labels import SIMULATED
+from gpucert.sandbox.control_plane.processes import ControlPlane
+from gpucert.sandbox.model.machine import ControlPlaneSettings
 from support.kubelet import NODE, image
 from support.relay import Relay
 

@@ -1,7 +1,7 @@
 """A GPU pod gets the driver's tools."""
 
 from gpucert.checks import Suite
-from gpucert.outcomes import Finding
+from gpucert.model.outcomes import Finding
 
 suite = Suite("tools", order=400)
 

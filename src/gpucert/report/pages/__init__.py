@@ -4,7 +4,7 @@ import functools
 import re
 from typing import TYPE_CHECKING
 
-from gpucert.text import count, excerpt, printable, some
+from gpucert.common.text import count, excerpt, printable, some
 
 if TYPE_CHECKING:
     import jinja2

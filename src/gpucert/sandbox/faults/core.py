@@ -1,8 +1,8 @@
 """Faults of cards, drivers, kubelets and the control plane."""
 
-from gpucert.errors import BadUsage
+from gpucert.common.errors import BadUsage
 from gpucert.sandbox.faults.kinds import Fault, of_card, of_control_plane, of_machine, struck_card
-from gpucert.sandbox.model import Machine, Scenario
+from gpucert.sandbox.model.machine import Machine, Scenario
 
 
 def _unlicense(_: Scenario, machine: Machine) -> None:

@@ -1,8 +1,8 @@
 """Faults and unusual set-ups that were met on real clusters, or read in the vendors' source."""
 
 from gpucert.sandbox.faults.kinds import Fault, of_card, of_machine, struck_card
-from gpucert.sandbox.model import Machine, Scenario
-from gpucert.sandbox.replay_model import Stuck
+from gpucert.sandbox.model.captured import Stuck
+from gpucert.sandbox.model.machine import Machine, Scenario
 
 _NO_INOTIFY = "E0105 10:00:00.000000       1 main.go:123] failed to create FS watcher: too many open files"
 

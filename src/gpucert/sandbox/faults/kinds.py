@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from gpucert.sandbox.model import GpuState, Machine, Scenario
+from gpucert.sandbox.model.machine import GpuState, Machine, Scenario
 
 
 @dataclass(frozen=True)

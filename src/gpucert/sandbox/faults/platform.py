@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from gpucert.sandbox.faults.kinds import Fault, of_card, of_control_plane, of_machine
-from gpucert.sandbox.model import Machine, Scenario
-from gpucert.sandbox.platform_model import Sharing
+from gpucert.sandbox.model.machine import Machine, Scenario
+from gpucert.sandbox.model.platform import Sharing
 
 _NEEDS: dict[str, Callable[[Machine], object]] = {
     "the operator": lambda machine: machine.stack == "operator",

@@ -1,0 +1,173 @@
+"""Declaring checks."""
+
+from collections.abc import Callable, Iterable, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Generic, Literal, NamedTuple, TypeVar
+
+import pytest
+
+from gpucert.common.options import PROFILES
+from gpucert.common.text import some
+from gpucert.inventory.node import GpuNode
+from gpucert.model.outcomes import ClusterFault, Finding, Problem
+from gpucert.model.results import CheckResult, NodeResult
+from gpucert.run.plan import Plan
+
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., None])
+
+Subject = Literal["node", "pool", "one-node", "cluster"]
+"""What gets an item: each node; one node of each pool (in `nightly` and `benchmark`, each); one node; or none."""
+
+Applies = Callable[[GpuNode], bool]
+
+
+def has_cards(node: GpuNode) -> bool:
+    return node.cards > 0
+
+
+def _tupled(names: Iterable[str]) -> tuple[str, ...]:
+    """A check must be hashable, though a user's file may give a list or one name."""
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+@dataclass(frozen=True)
+class Check:
+    id: str
+    suite: "Suite"
+    subject: Subject
+    finding: Finding | None
+    """What a failed assert means, unless a rule of `diagnosis` knows its message. With None, it only warns."""
+    applies: Applies
+    profiles: tuple[str, ...]
+    vendor: str
+    probe: str | None = None
+    """One that it needs, and that none of its fixtures names."""
+
+
+@dataclass(frozen=True)
+class Suite:
+    """A group of checks with a marker of the same name. On each node, suites run in their `order`."""
+
+    name: str
+    order: int
+    profiles: tuple[str, ...] = ("acceptance", "nightly")
+    subject: Subject = "node"
+    joins: Callable[[Plan], bool] | None = None
+    """Whether it runs although the profile does not have it."""
+    disruptive: bool = False
+    """Its checks are selected only with `--disruptive`. It is `probe(disruptive=True)` that guards the node."""
+    applies: Applies = has_cards
+    """Which nodes its checks are about. The others get no item."""
+    vendor: str = "nvidia"
+    """Whose GPUs count in coverage when one of its checks is selected."""
+    judges_measurements: bool = False
+    """Its checks run last in any run that measured something or has a baseline, whatever is selected."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "profiles", _tupled(self.profiles))
+
+    def declare(
+        self,
+        name: str,
+        finding: Finding | None,
+        subject: Subject | None = None,
+        *,
+        applies: Applies | None = None,
+        profiles: tuple[str, ...] | None = None,
+        vendor: str | None = None,
+        probe: str | None = None,
+    ) -> Check:
+        """What is left out is taken from the suite."""
+        profiles = self.profiles if profiles is None else _tupled(profiles)
+        subject, applies, vendor = subject or self.subject, applies or self.applies, vendor or self.vendor
+        return Check(f"{self.name}.{name}", self, subject, finding, applies, profiles, vendor, probe)
+
+    def check(
+        self,
+        name: str,
+        finding: Finding | None,
+        subject: Subject | None = None,
+        *,
+        applies: Applies | None = None,
+        profiles: tuple[str, ...] | None = None,
+        vendor: str | None = None,
+        probe: str | None = None,
+    ) -> Callable[[F], F]:
+        """A test that fails the run. Its docstring is the requirement."""
+        check = self.declare(name, finding, subject, applies=applies, profiles=profiles, vendor=vendor, probe=probe)
+        return lambda test: pytest.mark.gpucert(check)(test)
+
+    def advice(
+        self,
+        name: str,
+        subject: Subject | None = None,
+        *,
+        applies: Applies | None = None,
+        profiles: tuple[str, ...] | None = None,
+    ) -> Callable[[F], F]:
+        """A test whose failed assert is a warning."""
+        return self.check(name, None, subject, applies=applies, profiles=profiles)
+
+
+OWN = Suite("own", order=500, profiles=PROFILES)
+"""The user's checks: those of the config, and the tests of `--checks` that name no suite."""
+
+OWN_CHECK_FAILS = Finding(
+    "workload", "A check of your own fails", "Read its evidence in summary.html; on {node}: dmesg | grep -i xid"
+)
+
+
+def for_each(checks: Callable[[Plan], Iterable[Check]]) -> Callable[[F], F]:
+    """A test that stands for as many checks as the plan calls for. The fixture `entry` has the name of each."""
+    return lambda test: pytest.mark.gpucert_each.with_args(checks)(test)
+
+
+CURRENT: ContextVar[tuple[CheckResult, str | None]] = ContextVar("current")
+"""The result that the running test adds to, and the GPU that it was called for."""
+
+
+def warn(message: str) -> None:
+    """Report something from a test, and leave the verdict alone."""
+    result, gpu = CURRENT.get()
+    result.warnings.append(f"{gpu}: {message}" if gpu else message)
+
+
+def note(message: str) -> None:
+    """Have every report say, once, what a pass of this test does not prove."""
+    CURRENT.get()[0].notes.append(message)
+
+
+@dataclass(frozen=True)
+class EachGpu(Generic[T]):
+    """A fixture's value that has its test called once for each GPU, with that GPU's entry in its place.
+
+    A test may take several. It is then called with that GPU's entry of each.
+    """
+
+    by_uuid: Mapping[str, T | Problem]
+    left_out: Problem | None = None
+    """Why some of the node's GPUs have no entry. The check cannot pass without them."""
+
+
+class Culprit(NamedTuple):
+    node: str
+    gpu: str | None
+    evidence: str
+
+
+class Culprits(ClusterFault):
+    """A check of the whole cluster blames these GPUs, each on its own evidence."""
+
+    def __init__(self, culprits: list[Culprit]) -> None:
+        super().__init__(some((": ".join(filter(None, each)) for each in culprits), 4))
+        self.culprits = culprits
+
+
+@dataclass(frozen=True)
+class Fleet:
+    """What the checks of all nodes found, for the checks of the whole cluster."""
+
+    nodes: list[NodeResult]
+    checks: list[CheckResult]

@@ -1,0 +1,1 @@
+"""What knows nothing of clusters: errors, files, text, YAML and the command's options."""

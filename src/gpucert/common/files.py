@@ -1,0 +1,28 @@
+"""Writing files that others may be reading."""
+
+import contextlib
+import os
+import secrets
+import shutil
+from pathlib import Path
+
+from gpucert.common.errors import GpucertError
+
+
+def replace(path: Path, text: str) -> None:
+    """The file has its old text or all of the new, whenever the process dies. A link is followed."""
+    path = path.resolve()
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("x", encoding="utf-8", errors="backslashreplace") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+        raise GpucertError(f"cannot write {path}: {error.strerror}") from None

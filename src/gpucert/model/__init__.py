@@ -1,0 +1,1 @@
+"""The words in which every other package speaks: outcomes, findings and results."""

@@ -1,0 +1,274 @@
+"""What a run found: the contents of `result.json`."""
+
+import shlex
+from datetime import date
+from typing import Annotated, Literal
+
+from pydantic import AwareDatetime, BaseModel, Field, FiniteFloat
+
+from gpucert.model.outcomes import Finding, Layer, Outcome
+
+Verdict = Literal["pass", "fail", "incomplete"]
+Against = Literal["thresholds", "baseline", "peers", "before"]
+Samples = Annotated[list[FiniteFloat], Field(min_length=1)]
+
+
+def manual(layer: Layer) -> str:
+    """Where the manual says more about a layer's faults."""
+    return f"docs/troubleshooting.md#{layer}"
+
+
+def cluster_name(server: str, simulated: bool) -> str:
+    """Its runs share a history. A sandbox has a new address each time, and never vouches for hardware."""
+    return "simulated" if simulated else server
+
+
+class GpuOutcome(BaseModel):
+    outcome: Outcome
+    message: str = ""
+    waived: bool = False
+
+
+class Suspicion(BaseModel):
+    """What one check makes of its evidence, before the faults of all checks are reduced to causes."""
+
+    finding: Finding
+    evidence: str
+    node: str | None
+    gpu: str | None = None
+    blocked: bool = False
+    """The check only met the fault on its way. One that failed on it knows better."""
+
+
+class CheckResult(BaseModel):
+    id: str
+    node: str | None
+    """None for a check of the whole cluster."""
+    outcome: Outcome
+    message: str = ""
+    layer: Layer | None = None
+    requirement: str = ""
+    gpus: dict[str, GpuOutcome] = {}
+    """By UUID, where the check can tell GPUs apart."""
+    stands_for: list[str] = []
+    """The nodes that this one was checked on behalf of, itself included."""
+    warnings: list[str] = []
+    notes: list[str] = []
+    """What the check leaves open even when it passes."""
+    unavailable: bool = False
+    """Untested because the GPUs were in other hands."""
+    withdrawn: bool = False
+    """And not because they were busy: the node or the probe was taken away."""
+    waived: bool = False
+    """All that went wrong on its node, or on the nodes that it blames, is waived."""
+    waived_on: list[str] = []
+    """The nodes on which a waiver covers it whole, whatever its outcome."""
+    recent: bool = False
+    """Untested, but its GPUs passed it within `expect.max_age`."""
+    blamed: list[str] = []
+    """The nodes that a check of the whole cluster failed on."""
+    logs: dict[str, str] = {}
+    """The end of what its probes printed, if it failed or could not ask."""
+    seconds: float = 0
+
+    @property
+    def suite(self) -> str:
+        return self.id.partition(".")[0]
+
+    @property
+    def subjects(self) -> list[str | None]:
+        """The nodes that the outcome holds for."""
+        return [*self.stands_for] if self.stands_for else [self.node]
+
+
+class Cause(BaseModel):
+    layer: Layer
+    nodes: list[str]
+    gpus: list[str] = []
+    summary: str
+    evidence: list[str] = []
+    next_step: str
+
+    @property
+    def manual(self) -> str:
+        return manual(self.layer)
+
+
+class Gpu(BaseModel):
+    uuid: str
+    model: str
+    driver: str
+    tested: bool
+    """A kernel ran on it, or on one of its slices."""
+    persistence_mode: str | None = None
+    compute_mode: str | None = None
+
+
+class Sighting(BaseModel):
+    """What probes saw of a node."""
+
+    gpus_found: int
+    gpus: list[Gpu]
+    holders: list[str]
+    vendor: str = "nvidia"
+
+
+class NodeResult(BaseModel):
+    name: str
+    gpus_found: int
+    gpus: list[Gpu]
+    holders: list[str]
+    left_out: dict[str, int] = {}
+    """By vendor, the GPUs that no selected check is about. `gpus_found` does not count them."""
+    machine: str | None = None
+    """The system UUID, which tells a replaced machine from an earlier one of the same name."""
+    driver: str | None = None
+    kernel: str | None = None
+    kubelet: str | None = None
+    runtime: str | None = None
+    operator: str | None = None
+    """The version of the GPU operator."""
+
+    @property
+    def gpus_tested(self) -> int:
+        return sum(each.tested for each in self.gpus)
+
+
+class Coverage(BaseModel):
+    gpus_found: int
+    gpus_tested: int
+    gpus_recent: int = 0
+    """Not tested, but passed within `expect.max_age`."""
+    gpus_waived: int = 0
+    """Not tested, on nodes where waivers cover all that went wrong."""
+    min_coverage: float = 1.0
+    probed: bool = True
+    """False where the selected checks need no pod, and so test no GPU."""
+
+
+class Measurement(BaseModel):
+    metric: str
+    node: str
+    gpu_uuid: str | None
+    gpu_model: str
+    unit: str
+    higher_is_better: bool
+    samples: Samples
+    retests: list[Samples] = Field(default_factory=list)
+    """The samples of each time that the gate had it measured again."""
+    settings: dict[str, str] = Field(default_factory=dict)
+    """What must be equal for two figures to be compared: sharing mode, workload settings, the tool's major version."""
+    context: dict[str, str] = Field(default_factory=dict)
+    """What helps to explain a difference: image digest, tool and driver versions, power limit, tenants."""
+    probe: str = ""
+    """The probe that would measure it again."""
+
+
+class Place(BaseModel):
+    node: str
+    gpu_uuid: str | None
+
+
+class Change(BaseModel):
+    """A figure that is not what it was compared with."""
+
+    kind: Literal["regression", "unconfirmed", "doubt", "improvement"]
+    """`unconfirmed` could not be measured again; `doubt` was, and is still within the noise."""
+    places: list[Place]
+    """One GPU, or those that moved where the median of the fleet did."""
+    value: float
+    reference: float
+    uncertainty: float | None = None
+    """Half of the 95% interval of the relative change."""
+    times_measured: int = 1
+
+
+class Comparison(BaseModel):
+    """Measurements that are alike, held against one kind of limit."""
+
+    metric: str
+    gpu_model: str
+    settings: dict[str, str]
+    unit: str
+    against: Against
+    reference: float
+    limit: float
+    """Beyond it, one GPU fails."""
+    changes: list[Change] = []
+
+
+class WaiverUse(BaseModel):
+    check: str
+    nodes: list[str]
+    gpus: list[str] = []
+    reason: str
+    expires: date
+    expired: bool
+    checks_waived: int
+    due: bool = True
+    """A check of this run is among those that it names."""
+
+
+class BusyGpu(BaseModel):
+    """A GPU that the run could not get, judged by `expect.max_age`."""
+
+    node: str
+    uuid: str | None
+    """None if no kept run saw it."""
+    last_passed: AwareDatetime | None
+    overdue: str | None
+    """Why it is not accepted."""
+
+
+class Selected(BaseModel):
+    """What the user asked for, beyond the profile."""
+
+    markers: str = ""
+    keywords: str = ""
+    nodes: list[str] = []
+    node_labels: str = ""
+    rerun_of: str = ""
+    items: list[str] = []
+    """What plain pytest was given to narrow the run: paths, ids and options."""
+
+    def __str__(self) -> str:
+        """Empty for a whole run."""
+        flags = {"-m": self.markers, "-k": self.keywords, "--nodes": self.node_labels, "--rerun-failed": self.rerun_of}
+        words = [f"{flag} {shlex.quote(value)}" for flag, value in flags.items() if value]
+        return " ".join([*words, *(f"--node {each}" for each in self.nodes), *self.items])
+
+
+class RunResult(BaseModel):
+    schema_version: Literal[1] = 1
+    run_id: str
+    gpucert_version: str
+    started: AwareDatetime
+    seconds: float
+    server: str
+    cluster_name: str | None = None
+    """What tells it from other clusters, whose servers may have the same address from within."""
+    kubernetes_version: str
+    profile: str
+    selected: Selected = Selected()
+    baseline: str | None = None
+    verdict: Verdict
+    simulated: bool
+    interrupted: bool = False
+    notes: list[str] = []
+    """What a reader must know about the verdict."""
+    coverage: Coverage
+    causes: list[Cause]
+    leftovers: list[str] = []
+    """Objects of this run that were still there at its end."""
+    nodes: list[NodeResult]
+    nodes_left_out: list[str] = []
+    """The GPU nodes that `--node` or `--nodes` did not select."""
+    checks: list[CheckResult]
+    measurements: list[Measurement] = []
+    comparisons: list[Comparison] = []
+    waivers: list[WaiverUse] = []
+    busy: list[BusyGpu] = []
+
+    @property
+    def cluster(self) -> str:
+        return cluster_name(self.server, self.simulated)

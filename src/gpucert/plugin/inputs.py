@@ -1,0 +1,67 @@
+"""The files that a run's options name, read before the cluster is touched."""
+
+import argparse
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gpucert.common.errors import BadUsage
+from gpucert.common.options import DEFAULT_PROFILE
+from gpucert.gate import baseline
+from gpucert.gate.baseline import Baseline
+from gpucert.model.results import Selected
+from gpucert.plugin import own_files
+from gpucert.records import rerun, runs
+from gpucert.records.rerun import Rerun
+
+
+@dataclass(frozen=True)
+class RunInputs:
+    """What the controller hands to each worker beside the plan."""
+
+    profile: str
+    selected: Selected
+    baseline: Baseline | None = None
+    baseline_file: str | None = None
+    rerun: Rerun | None = None
+    own_files: tuple[Path, ...] = ()
+    last_passed: Mapping[str, int] = field(default_factory=dict)
+    """By node, in Unix seconds."""
+
+    @classmethod
+    def read(cls, options: argparse.Namespace) -> "RunInputs":
+        own_files.load(files := own_files.find(options.checks))
+        accepted = baseline.load(options.baseline) if options.baseline else None
+        again = rerun.of(runs.load(options.rerun_failed), has_baseline=bool(accepted)) if options.rerun_failed else None
+        return cls(
+            profile=options.profile or (again.profile if again else DEFAULT_PROFILE),
+            selected=Selected(
+                markers=options.markexpr,
+                keywords=options.keyword,
+                nodes=sorted(set(options.node)),
+                node_labels=options.nodes or "",
+                rerun_of=again.run_id if again else "",
+                items=_narrowing(options),
+            ),
+            baseline=accepted,
+            baseline_file=str(options.baseline) if accepted else None,
+            rerun=again,
+            own_files=tuple(files),
+        )
+
+    @property
+    def narrowed(self) -> bool:
+        """By more than `--rerun-failed`."""
+        return self.selected != Selected(rerun_of=self.selected.rerun_of)
+
+    def require_fit(self, *, simulated: bool) -> None:
+        if self.baseline and self.baseline.simulated and not simulated:
+            raise BadUsage(f"{self.baseline_file}: a baseline of simulated GPUs cannot gate real hardware")
+
+
+def _narrowing(options: argparse.Namespace) -> list[str]:
+    """pytest's own ways to run less than all of `suites/`."""
+    paths = options.file_or_dir if all(Path(each).resolve().name != "suites" for each in options.file_or_dir) else []
+    lists = {"--deselect": options.deselect, "--ignore": options.ignore, "--ignore-glob": options.ignore_glob}
+    last_failed = ["--last-failed"] if getattr(options, "lf", False) else []
+    return [*paths, *(f"{flag} {each}" for flag, own in lists.items() for each in own or ()), *last_failed]

@@ -1,0 +1,38 @@
+"""The cluster that a command works on."""
+
+import argparse
+import contextlib
+from collections.abc import Callable, Iterator
+
+from gpucert.common.errors import BadUsage
+from gpucert.kube.access import Access
+
+
+def validate(options: argparse.Namespace) -> None:
+    named = [flag for flag in ("kubeconfig", "context") if getattr(options, flag)][:1]
+    if len(chosen := named + [flag for flag in ("sandbox", "kind") if getattr(options, flag)]) > 1:
+        raise BadUsage(f"--{chosen[0]} and --{chosen[1]} name different clusters; give one of them")
+    if (options.scenario or options.fault) and not options.sandbox:
+        raise BadUsage("--scenario and --fault describe the sandbox; add --sandbox")
+    if options.disruptive and len(set(options.node)) != 1:
+        raise BadUsage("--disruptive needs exactly one --node")
+    if options.kind and options.dry_run:
+        raise BadUsage("--dry-run creates nothing, and --kind must create a cluster")
+
+
+@contextlib.contextmanager
+def opened(options: argparse.Namespace, say: Callable[[str], None]) -> Iterator[Access]:
+    """Start the sandbox or a kind cluster only if asked to. A cluster that cannot be reached is never replaced."""
+    if options.sandbox:
+        from gpucert.sandbox import Sandbox
+        from gpucert.sandbox.model import scenario
+
+        with Sandbox(scenario.load(options.scenario, options.fault), say) as sandbox:
+            yield Access.find(sandbox.kubeconfig)
+    elif options.kind:
+        from gpucert.sandbox import kind
+
+        with kind.cluster(say) as kubeconfig:
+            yield Access.find(kubeconfig)
+    else:
+        yield Access.find(options.kubeconfig, options.context)

@@ -1,0 +1,129 @@
+"""The live state of a shard's nodes and pods, fed by three watches however many pods there are."""
+
+import contextlib
+import re
+import threading
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from gpucert.inventory.claims import Claims
+from gpucert.inventory.node import GpuNode, parse_node
+from gpucert.kube import labels
+from gpucert.kube.client import Api
+from gpucert.kube.objects import EVENTS, NODES, PODS, Obj, dig, name_of
+from gpucert.kube.watch import Watch
+from gpucert.probes.pod import Pod
+from gpucert.probes.waiting_tenants import WaitingTenants
+from gpucert.run.plan import Plan
+
+
+@dataclass
+class NodeView:
+    """One node's part. Only the thread that probes this node is woken by its news."""
+
+    node: GpuNode | None
+    pods: dict[str, Pod] = field(default_factory=dict)
+    events: dict[str, dict[str, Obj]] = field(default_factory=lambda: defaultdict(dict))
+    """By the name of the object that they are about."""
+    news: threading.Event = field(default_factory=threading.Event)
+    gave_way_to: str | None = None
+
+    def pod(self, obj: Obj) -> Pod:
+        return self.pods.setdefault(name_of(obj), Pod(obj, self.events[name_of(obj)]))
+
+
+class ClusterCache:
+    def __init__(self, api: Api, plan: Plan, nodes: Iterable[str]) -> None:
+        self.views = {name: NodeView(plan.cluster.nodes[name]) for name in nodes}
+        self.pods_version: str | None = None
+        """That of the latest change to one of the run's pods."""
+        self.claims = Claims(api, plan.cluster.dra_version) if plan.cluster.dra_version else None
+        self.waiting, self.known = WaitingTenants(api), plan.config.resources
+        self._by_number = {str(plan.numbers[name]): view for name, view in self.views.items()}
+        self._name = re.compile(re.escape(plan.workspace.name("n")) + r"(\d+)-")
+        space, only = plan.workspace, f"metadata.name={next(iter(self.views))}" if len(self.views) == 1 else None
+        with contextlib.ExitStack() as stack:
+            self.watches = [
+                stack.enter_context(Watch(api, path, store, **query))
+                for path, store, query in (
+                    (PODS.path(space.namespace), _Pods(self), {"labelSelector": f"{labels.RUN}={space.run_id}"}),
+                    (EVENTS.path(space.namespace), _Events(self), {}),
+                    (NODES.path(), _Nodes(self), {"fieldSelector": only}),
+                )
+            ]
+            self.close = stack.pop_all().close
+
+    def view_of(self, object_name: str) -> NodeView | None:
+        found = self._name.match(object_name)
+        return self._by_number.get(found[1]) if found else None
+
+
+@dataclass
+class _Pods:
+    cache: ClusterCache
+
+    def put(self, obj: Obj, *, gone: bool = False) -> None:
+        self.cache.pods_version = obj["metadata"]["resourceVersion"]
+        if view := self.cache.view_of(name_of(obj)):
+            obj["metadata"].pop("managedFields", None)
+            pod = view.pod(obj)
+            pod.obj, pod.watched, pod.gone, pod.end_missed = obj, True, gone, False
+            view.news.set()
+
+    def remove(self, obj: Obj) -> None:
+        self.put(obj, gone=True)
+
+    def keep_only(self, names: Iterable[str]) -> None:
+        present = set(names)
+        for view in self.cache.views.values():
+            for pod in list(view.pods.values()):
+                # A pod created after the list was taken is absent from it too, but no watch has shown that one yet.
+                if pod.name not in present and not pod.gone and (pod.watched or pod.deleted):
+                    pod.gone = pod.end_missed = True
+                    view.news.set()
+
+
+@dataclass
+class _Events:
+    """Events expire, and what they said still happened: none is ever forgotten."""
+
+    cache: ClusterCache
+
+    def put(self, obj: Obj) -> None:
+        about = dig(obj, "involvedObject", "name", default="")
+        if view := self.cache.view_of(about):
+            view.events[about][name_of(obj)] = {key: obj[key] for key in _EVENT_KEYS if obj.get(key)}
+            if obj.get("reason") not in _ROUTINE:
+                view.news.set()
+
+    def remove(self, obj: Obj) -> None:
+        pass
+
+    def keep_only(self, names: Iterable[str]) -> None:
+        pass
+
+
+_EVENT_KEYS = ("type", "reason", "message", "count", "firstTimestamp", "eventTime")
+_ROUTINE = ("Scheduled", "Created", "Started")
+"""The pod's status says the same, so no thread is woken for these."""
+
+
+@dataclass
+class _Nodes:
+    cache: ClusterCache
+
+    def put(self, obj: Obj) -> None:
+        if name_of(obj) in self.cache.views:
+            self._set(name_of(obj), parse_node(obj, self.cache.known))
+
+    def remove(self, obj: Obj) -> None:
+        self.keep_only(self.cache.views.keys() - {name_of(obj)})
+
+    def keep_only(self, names: Iterable[str]) -> None:
+        for name in self.cache.views.keys() - set(names):
+            self._set(name, None)
+
+    def _set(self, name: str, node: GpuNode | None) -> None:
+        self.cache.views[name].node = node
+        self.cache.views[name].news.set()

@@ -1,0 +1,110 @@
+"""How a run shows that it is alive, and which nodes it has taken.
+
+Each run keeps one Lease, which lists its nodes. Where two lists overlap, the one that was written first wins. The
+order is the resource version of that write, so no clock takes part in it.
+"""
+
+import hashlib
+import threading
+import time
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from gpucert.kube import labels
+from gpucert.kube.client import Api, ApiError
+from gpucert.kube.objects import JOBS, LEASES, Obj, annotations_of, dig, labels_of, name_of, timestamp
+from gpucert.run.stop import Stop
+from gpucert.run.workspace import Workspace
+
+RENEW_SECONDS = 4
+LEASE_SECONDS = 80
+ANCHOR_SECONDS = 90
+
+
+def seconds_left(lease: Obj, now: float) -> float:
+    renewed = dig(lease, "spec", "renewTime", default=lease["metadata"]["creationTimestamp"])
+    return timestamp(renewed) + int(dig(lease, "spec", "leaseDurationSeconds", default=LEASE_SECONDS)) - now
+
+
+def rivals(api: Api, nodes: Iterable[str], before: int | None = None) -> dict[str, str]:
+    """The nodes that live runs have taken, with the id of the run. `before` leaves out later comers."""
+    digests = {_digest(node): node for node in nodes}
+    taken = {}
+    for lease in api.items(LEASES.path(), labelSelector=labels.RUN):
+        notes = annotations_of(lease)
+        ticket = int(notes.get(labels.TICKET, lease["metadata"]["resourceVersion"]))
+        if seconds_left(lease, api.now()) > 0 and (before is None or ticket < before):
+            claimed = digests.keys() & notes.get(labels.CLAIMED_NODES, "").split()
+            taken.update({digests[each]: labels_of(lease)[labels.RUN] for each in claimed})
+    return taken
+
+
+def _digest(node: str) -> str:
+    """Short enough for 5,000 nodes to fit in an annotation."""
+    return hashlib.sha256(node.encode()).hexdigest()[:12]
+
+
+class RunLease:
+    def __init__(self, api: Api, space: Workspace, stop: Stop) -> None:
+        self._api, self._space, self._stop = api, space, stop
+        self._lease = LEASES.path(space.namespace, space.name("run"))
+        self._anchor: Obj | None = None
+        self._ticket: int | None = None
+        self._claimed: set[str] | None = None
+        self._lock = threading.Lock()
+        self._closed = threading.Event()
+        spec = {"holderIdentity": space.run_id, "leaseDurationSeconds": LEASE_SECONDS, "renewTime": self._now()}
+        api.create(LEASES.path(space.namespace), {"metadata": space.metadata("run"), "spec": spec})
+        threading.Thread(target=self._keep_alive, name="heartbeat", daemon=True).start()
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def drop_anchor(self, job: Obj) -> Obj:
+        """Create the Job of `manifests/probes/anchor.yaml`, and return the owner reference to it."""
+        job = {**job, "spec": {**job["spec"], "activeDeadlineSeconds": ANCHOR_SECONDS}}
+        self._anchor = self._api.create(JOBS.path(self._space.namespace), job)
+        return {"apiVersion": "batch/v1", "kind": "Job", "name": name_of(job), "uid": self._anchor["metadata"]["uid"]}
+
+    def let_go_of_anchor(self) -> None:
+        self._anchor = None
+
+    def claim(self, nodes: Iterable[str]) -> dict[str, str]:
+        """Take these nodes, and return those that another run took first. Giving some up keeps the place in line."""
+        wanted = set(nodes)
+        with self._lock:
+            if self._claimed != wanted:
+                grows = self._claimed is None or not wanted <= self._claimed
+                notes = {
+                    labels.CLAIMED_NODES: " ".join(map(_digest, sorted(wanted))),
+                    labels.TICKET: None if grows else str(self._ticket),
+                }
+                lease = self._api.patch(self._lease, {"metadata": {"annotations": notes}})
+                self._ticket = int(lease["metadata"]["resourceVersion"]) if grows else self._ticket
+                self._claimed = wanted
+        return rivals(self._api, wanted, before=self._ticket)
+
+    def _now(self) -> str:
+        return datetime.fromtimestamp(self._api.now(), UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+    def _keep_alive(self) -> None:
+        api, renewed = self._api.with_patience(0).urgently(), time.time()
+        while not self._closed.wait(RENEW_SECONDS):
+            if time.time() - renewed > LEASE_SECONDS:  # by now others take this run for dead
+                return self._stop.abandon()
+            try:
+                self._renew(api)
+                renewed = time.time()
+            except ApiError as error:
+                if error.status == 404:
+                    return self._stop.abandon()
+        return None
+
+    def _renew(self, api: Api) -> None:
+        with self._lock:
+            notes = {} if self._ticket is None else {labels.TICKET: str(self._ticket)}
+            api.patch(self._lease, {"metadata": {"annotations": notes}, "spec": {"renewTime": self._now()}})
+        if anchor := self._anchor:
+            age = int(api.now() - timestamp(anchor["metadata"]["creationTimestamp"]))
+            path = JOBS.path(self._space.namespace, name_of(anchor))
+            api.patch(path, {"spec": {"activeDeadlineSeconds": age + ANCHOR_SECONDS}})

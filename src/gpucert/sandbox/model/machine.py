@@ -1,0 +1,214 @@
+"""The machines of a scenario. Stand-in tools and emulated nodes behave according to this, and to nothing else."""
+
+import uuid
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from pydantic import Field, model_validator
+
+from gpucert.common.yamlfile import Strict
+from gpucert.sandbox.model.captured import ReplayGpuState, ReplayMachine
+from gpucert.sandbox.model.platform import PlatformMachine
+from gpucert.sandbox.model.workloads import WorkloadGpuState, WorkloadMachine
+
+
+@dataclass(frozen=True)
+class Card:
+    name: str
+    family: str
+    compute: str
+    memory_mib: int
+    power_limit_w: int
+    """Either is 0 where the card reports none."""
+    ecc: bool = True
+    row_remapping: bool = True
+    mig: bool = False
+
+
+CardName = Literal["a100", "h100", "l40s", "t4", "rtx-2080", "a100-vgpu", "gb10", "v100", "l4", "b300", "rtx-6000-ada"]
+CARDS: dict[CardName, Card] = {
+    "a100": Card("NVIDIA A100-SXM4-40GB", "ampere", "8.0", 40960, 400, mig=True),
+    "h100": Card("NVIDIA H100 80GB HBM3", "hopper", "9.0", 81559, 700, mig=True),
+    "l40s": Card("NVIDIA L40S", "ada-lovelace", "8.9", 46068, 350),
+    "t4": Card("Tesla T4", "turing", "7.5", 15360, 70, row_remapping=False),
+    "rtx-2080": Card("NVIDIA GeForce RTX 2080", "turing", "7.5", 8192, 215, ecc=False, row_remapping=False),
+    "a100-vgpu": Card("GRID A100-40C", "ampere", "8.0", 40960, 0, row_remapping=False),
+    "gb10": Card("NVIDIA GB10", "blackwell", "12.1", 0, 0, ecc=False, row_remapping=False),
+    "v100": Card("Tesla V100-SXM2-16GB", "volta", "7.0", 16384, 300, row_remapping=False),
+    "l4": Card("NVIDIA L4", "ada-lovelace", "8.9", 23034, 72),
+    "b300": Card("NVIDIA B300 SXM6 AC", "blackwell", "10.3", 275040, 1100, mig=True),
+    "rtx-6000-ada": Card("NVIDIA RTX 6000 Ada Generation", "ada-lovelace", "8.9", 46068, 300),
+}
+
+
+class GpuState(WorkloadGpuState, ReplayGpuState):
+    uuid: str | None = Field(default=None, pattern=r"^[\w-]+$")
+    mig: list[str] = []
+    """The profiles that the card is cut into."""
+    mig_mode: bool = False
+    """Enabled even with no profile."""
+    healthy: bool = True
+    """In the device plugin's eyes."""
+    on_bus: bool = True
+    kernels: Literal["right", "wrong", "hang"] = "right"
+    ecc_errors: int = 0
+    row_remap: Literal["none", "pending", "failed"] = "none"
+    sram_worn_out: bool = False
+    repair: Literal["none", "pending", "impossible"] = "none"
+    fabric: Literal["none", "registered", "registering", "refused", "degraded", "unhealthy"] = "none"
+    overheated: bool = False
+    needs_reset: bool = False
+    licensed: bool = True
+    pcie_width: int = 16
+    xid: int = 0
+    """The last that the exporter saw. The device plugin saw it too, if the card is not `healthy`."""
+    earlier_xid: int = 0
+
+
+Runtime = Literal[
+    "right",
+    "no-handler",
+    "no-injection",
+    "drops-a-gpu",
+    "exposes-all",
+    "never-stops",
+    "loses-gpus",
+    "stale-cdi",
+    "no-hook",
+    "needs-class",
+    "no-sandbox",
+    "caps-memory",
+    "compute-only",
+]
+
+
+@dataclass(frozen=True)
+class Device:
+    """What CUDA computes on: a card, or a MIG device of one."""
+
+    uuid: str
+    card_uuid: str
+    index: int
+    state: GpuState
+    profile: str | None = None
+
+    @property
+    def bus(self) -> str:
+        return self.state.bus or f"00000000:{7 + 8 * self.index:02X}:00.0"
+
+    @property
+    def mig_memory_mib(self) -> int:
+        """A 3g.20gb of an A100 has 19,968 MiB."""
+        return int((self.profile or ".0").partition("gb")[0].rpartition(".")[2]) * 19968 // 20
+
+
+class Machine(PlatformMachine, WorkloadMachine, ReplayMachine):
+    name: str = Field(pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$")
+    copies: int | None = Field(default=None, ge=1, le=5000)
+    """Stands for this many machines, named NAME-1 and so on."""
+    card: CardName = "a100"
+    gpus: int = Field(default=4, ge=0, le=16)
+    states: dict[int, GpuState] = {}
+    """By the index of the card."""
+    driver: str = "570.148.08"
+    cuda: str = "12.8"
+    mig_strategy: Literal["single", "mixed"] = "single"
+    gfd: bool = True
+    labels: dict[str, str] = {}
+    taints: list[dict[str, str]] = []
+    cordoned: bool = False
+    stale_resources: dict[str, int] = {}
+    """Names that the kubelet still lists, with their capacity."""
+    kubelet: Literal["running", "stopped"] = "running"
+    sockets: int = Field(default=1, ge=1)
+    """With more than one, the cards are divided among them, and the kubelet keeps each pod on one."""
+    plugin: Literal["running", "dead", "absent"] = "running"
+    nvml_events: Literal["right", "gpu-lost"] = "right"
+    """An error in place of an event makes the plugin give up every card."""
+    allocator: Literal["right", "leaks", "double-books", "keeps-deleted", "withholds"] = "right"
+    kernel_module: Literal["loaded", "missing", "mismatched", "no-fabric-manager", "no-library"] = "loaded"
+    runtime: Runtime = "right"
+    runtime_class: str | None = "nvidia"
+    """The class that pods need in order to get GPUs. None where the NVIDIA runtime is the default."""
+    registry: Literal["reachable", "lacks-images"] = "reachable"
+    pull_seconds: float = 0
+    has_images: bool = False
+    """Nothing need be pulled, as on a node that has been tested before."""
+    kernel_seconds: float = 0
+    log_flood_mb: int = 0
+    disk_pressure: bool = False
+    volumes: dict[str, str] = {}
+    """The local folder behind each host path and each claim's name."""
+
+    @model_validator(mode="after")
+    def _states_have_cards(self) -> "Machine":
+        if beyond := [index for index in self.states if not 0 <= index < self.gpus]:
+            raise ValueError(f"{self.name} has {self.gpus} GPUs, and so none with the index {beyond[0]}")
+        return self
+
+    @property
+    def has_exporter(self) -> bool:
+        return bool(self.gpus) and (self.exporter or self.stack == "operator")
+
+    @property
+    def board(self) -> Card:
+        return replace(CARDS[self.card], name=self.model) if self.model else CARDS[self.card]
+
+    def socket_of(self, device: Device) -> int:
+        return device.index * self.sockets // self.gpus
+
+    def card_uuid(self, index: int) -> str:
+        """The same in every run."""
+        given = self.states[index].uuid if index in self.states else None
+        return given or f"GPU-{uuid.uuid5(uuid.NAMESPACE_DNS, f'{index}.{self.name}')}"
+
+    def devices(self) -> list[Device]:
+        found = []
+        for index in range(self.gpus):
+            card, state = self.card_uuid(index), self.states.get(index) or GpuState()
+            made_up = (f"MIG-{uuid.uuid5(uuid.NAMESPACE_DNS, f'{n}.{card}')}" for n in range(len(state.mig)))
+            found += [
+                Device(name, card, index, state, profile)
+                for name, profile in zip(state.mig_uuids or made_up, state.mig, strict=False)
+            ] or [Device(card, card, index, state)]
+        return found
+
+    def changed(self, changes: dict[str, Any]) -> "Machine":
+        return Machine.model_validate({**self.model_dump(), **changes})
+
+
+class Tenant(Strict):
+    name: str
+    node: str
+    gpus: int = 1
+    resource: str = "nvidia.com/gpu"
+    priority: int = 0
+
+
+class ControlPlaneSettings(Strict):
+    scheduler: Literal["running", "stopped", "no-preemption", "ignores-gpus"] = "running"
+    quota_admission: bool = True
+    webhooks: list[Literal["rounds-requests", "drops-selectors", "widens-claims", "caps-claims", "dead"]] = []
+    dra_alpha: bool = False
+    """Switch on shared, partitionable and tainted devices."""
+
+
+class Scenario(Strict):
+    kubernetes: str = "1.34"
+    control_plane: ControlPlaneSettings = ControlPlaneSettings()
+    nodes: list[Machine] = []
+    tenants: list[Tenant] = []
+
+    @model_validator(mode="after")
+    def _spelt_out(self) -> "Scenario":
+        self.nodes = [
+            each.model_copy(update={"name": name, "copies": None}, deep=True)
+            for each in self.nodes
+            for name in ([f"{each.name}-{n}" for n in range(1, each.copies + 1)] if each.copies else [each.name])
+        ]
+        names = {each.name for each in self.nodes}
+        if len(names) < len(self.nodes):
+            raise ValueError("two nodes have the same name")
+        if homeless := [each for each in self.tenants if each.node not in names]:
+            raise ValueError(f"the tenant '{homeless[0].name}' is on '{homeless[0].node}', which is no node")
+        return self

@@ -1,0 +1,65 @@
+"""What a modelled machine has to say about the software between its cards and its pods."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from gpucert.common.yamlfile import Strict
+
+Stack = Literal["static", "plugin", "operator", "gke", "hami", "dra"]
+"""What hands out the NVIDIA GPUs: a lone plugin pod, the plugin's Helm chart, the GPU Operator, and so on."""
+
+
+class Sharing(Strict):
+    strategy: Literal["time-slicing", "mps"] = "time-slicing"
+    replicas: int = Field(ge=2)
+    rename: bool = False
+    fail_requests_greater_than_one: bool = False
+
+    @property
+    def key(self) -> str:
+        """Its name in the plugin's ConfigMap."""
+        options = ["renamed"] * self.rename + ["one-slot"] * self.fail_requests_greater_than_one
+        return "-".join([self.strategy, str(self.replicas), *options])
+
+
+class PlatformMachine(Strict):
+    stack: Stack = "static"
+    plugin_on_host: bool = False
+    """The lone plugin is a service of the host, as on Bottlerocket, and has no pod."""
+    spare_plugin: bool = False
+    """The plugin's chart is installed as well, and its pod gets no driver."""
+    rival_plugin: bool = False
+    """Likewise, and its pod runs."""
+    young: bool = False
+    """Its stack started just now, and not an hour ago."""
+    previous_logs: Literal["kept", "collected"] = "kept"
+    wsl: bool = False
+    sharing: Sharing | None = None
+    stale_sharing: Sharing | None = None
+    """What the plugin still goes by, after an edit to its config."""
+    mps_needs: Literal["nothing", "host-ipc", "root"] = "nothing"
+    exporter: bool = False
+    """The operator always brings one."""
+    exporter_web: Literal["plain", "tls", "basic-auth", "client-cert"] = "plain"
+    counts_xids: bool = False
+    """The exporter also serves DCGM_EXP_XID_ERRORS_COUNT."""
+    metrics: Literal["right", "no-host-engine", "misses-a-gpu", "blanks", "frozen", "unattributed"] = "right"
+    idle_tenants: bool = False
+    nfd: Literal["right", "renamed", "lost"] = "right"
+    driver_image: Literal["present", "missing"] = "present"
+    validation_markers: bool = True
+    leaks_gpus: bool = False
+    """To pods that ask for none, as NVIDIA's toolkit does by default."""
+    post_start: Literal["right", "fails"] = "right"
+    latent: Literal["none", "plugin-start", "validator-start", "deaf-to-configs", "slots-stay"] = "none"
+    """What shows only when the stack is disturbed."""
+    hami: Literal["right", "unregistered", "unenforced"] = "right"
+    hami_version: Literal["2.4", "2.7", "2.8"] = "2.8"
+    dra: Literal["right", "no-driver-root", "hangs", "stale-cdi", "no-cdi", "wrong-device", "old-slices", "exposed"] = (
+        "right"
+    )
+    dra_devices: Literal["plain", "consumable", "dynamic-mig", "partitions-only"] = "plain"
+    dra_beside_plugin: bool = False
+    intel_gpus: int = Field(default=0, ge=0, le=8)
+    intel: Literal["right", "unhealthy", "driver-down", "no-opencl"] = "right"

@@ -1,0 +1,39 @@
+"""Loading a scenario, and breaking it."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from gpucert.common import yamlfile
+from gpucert.common.errors import BadUsage, suggest
+from gpucert.sandbox.faults import FAULTS, ODDITIES
+from gpucert.sandbox.model import replay
+from gpucert.sandbox.model.machine import Scenario
+
+NAMED = {path.stem: path for path in (Path(__file__).parents[1] / "scenarios").glob("*.yaml")}
+
+
+def load(name_or_file: str | None = None, faults: Iterable[str] = ()) -> Scenario:
+    name = name_or_file or "default"
+    if name not in NAMED and not Path(name).exists():
+        raise BadUsage(f"'{name}' is neither a file nor a scenario; {suggest(name, NAMED)}")
+    scenario = yamlfile.load(NAMED.get(name, Path(name)), Scenario)
+    scenario.nodes = list(map(replay.applied, scenario.nodes))
+    for fault in faults:
+        strike(scenario, fault)
+    return scenario
+
+
+def strike(scenario: Scenario, fault: str) -> None:
+    """Apply `NAME` or `NAME@NODE`. With no node it is `gpu-2`, or else the first that it fits."""
+    name, _, node = fault.partition("@")
+    known = FAULTS | ODDITIES
+    if name not in known:
+        raise BadUsage(f"unknown fault '{name}'; {suggest(name, known)}")
+    machines = {each.name: each for each in scenario.nodes if known[name].fits(each)}
+    if not machines:
+        raise BadUsage(f"--fault {name}: the scenario has no GPU node with {known[name].needs}")
+    node = node or ("gpu-2" if "gpu-2" in machines else next(iter(machines)))
+    if node not in machines:
+        nearest = suggest(node, machines)[:300]
+        raise BadUsage(f"--fault {fault}: the scenario has no GPU node '{node}' with {known[name].needs}; {nearest}")
+    known[name].apply(scenario, machines[node])

@@ -1,0 +1,126 @@
+"""An emulated node: its Node object, its Lease, and the state that its pods share."""
+
+import asyncio
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gpucert.sandbox.model.machine import Machine
+from gpucert.sandbox.model.platform import Sharing
+from gpucert.sandbox.node import devices, node_object, tools
+from gpucert.sandbox.node.client import NodeApi, Obj, now
+from gpucert.sandbox.node.devices import DeviceManager
+from gpucert.sandbox.node.images import Images
+from gpucert.sandbox.stack.injection import Grant
+
+_LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
+
+
+@dataclass(frozen=True)
+class Occupant:
+    """A running container with GPUs."""
+
+    labels: dict[str, str]
+    gpus: list[str]
+    home: Path | None
+    """None for one that runs no process."""
+    user: int = 0
+
+
+@dataclass
+class Node:
+    api: NodeApi
+    given: Machine
+    folder: Path
+    images: Images
+    port: int
+    version: str
+    claims_path: str
+    devices: DeviceManager = field(default_factory=DeviceManager)
+    pulled: set[str] = field(default_factory=set)
+    bookings: dict[str, Grant] = field(default_factory=dict)
+    occupants: dict[str, Occupant] = field(default_factory=dict)
+    """Both by the UID of the pod."""
+    parts_started: set[str] = field(default_factory=set)
+    parts_ready: dict[str, bool] = field(default_factory=dict)
+    """For each of the stack's pods that is here, by its job."""
+    immutable: dict[str, Path] = field(default_factory=dict)
+    """The folder of each immutable ConfigMap, by its path in the API. The nodes of a fleet share these."""
+    listeners: set[asyncio.Event] = field(default_factory=set)
+    _offered: set[str] = field(default_factory=set)
+    _described: Machine | None = None
+    _posting: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    def __post_init__(self) -> None:
+        self.machine = self._in_effect()
+
+    async def register(self) -> None:
+        machine = self.machine
+        metadata = {"labels": node_object.labels(machine), "annotations": node_object.annotations(machine)}
+        body = {
+            "metadata": {"name": machine.name, **metadata},
+            "spec": {"taints": machine.taints, "unschedulable": machine.cordoned},
+            "status": self._status(),
+        }
+        await self.api.call("POST", "/api/v1/nodes", body)
+        await self.api.call("POST", _LEASES, {"metadata": {"name": machine.name}, "spec": self._lease()})
+
+    async def become(self, machine: Machine) -> None:
+        before, self.given = self.given, machine
+        metadata = {
+            key: dict.fromkeys(of(before)) | of(machine)
+            for key, of in (("labels", node_object.labels), ("annotations", node_object.annotations))
+        }
+        await self.api.call("PATCH", f"/api/v1/nodes/{machine.name}", {"metadata": metadata})
+        await self._post()
+        for each in self.listeners:
+            each.set()
+
+    async def share(self, sharing: Sharing | None) -> None:
+        """Follow the label that names the plugin's config. GFD's labels lag by up to a minute, so they stay."""
+        if sharing != self.given.sharing and self.given.latent != "deaf-to-configs":
+            self.given = self.given.model_copy(update={"sharing": sharing})
+            await self._post()
+
+    async def note_part(self, job: str, *, ready: bool | None) -> None:
+        """`ready` is None for a pod that has gone."""
+        before = self.parts_ready.pop(job, None)
+        self.parts_ready |= {} if ready is None else {job: ready}
+        if (
+            job == "plugin"
+            and bool(ready) != bool(before)
+            and not (ready is None and self.given.latent == "slots-stay")
+        ):
+            await self._post()
+
+    async def renew(self) -> None:
+        if self.machine.kubelet == "running":
+            await self.api.call("PATCH", f"{_LEASES}/{self.machine.name}", {"spec": self._lease()}, ignore=(403, 404))
+
+    def gpu_folder(self) -> Path:
+        if self._described is not self.machine:
+            tools.describe(self.machine, self.folder / "gpus")
+            self._described = self.machine
+        return self.folder / "gpus"
+
+    def _in_effect(self) -> Machine:
+        """A plugin that is a pod of a DaemonSet offers GPUs while that pod is Ready. The kubelet keeps old names."""
+        machine = self.given
+        if machine.stack == "static":
+            return machine
+        plugin = "running" if self.parts_ready.get("plugin") else "dead" if self._offered else "absent"
+        old = dict.fromkeys(self._offered, 0) | machine.stale_resources
+        machine = machine.model_copy(update={"plugin": plugin, "stale_resources": old})
+        self._offered |= {each.resource for each in devices.slots(machine)}
+        return machine
+
+    async def _post(self) -> None:
+        async with self._posting:
+            self.machine = self._in_effect()
+            path = f"/api/v1/nodes/{self.machine.name}/status"
+            await self.api.call("PATCH", path, {"status": self._status()}, ignore=(404,))
+
+    def _status(self) -> Obj:
+        return node_object.status(self.machine, self.port, self.version)
+
+    def _lease(self) -> Obj:
+        return {"holderIdentity": self.machine.name, "leaseDurationSeconds": 600, "renewTime": now(".%f")}

@@ -1,0 +1,103 @@
+"""The container images that emulated nodes know."""
+
+import os
+import shlex
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpucert.sandbox.model.machine import Machine
+from gpucert.sandbox.node import tools
+
+_UTILITIES = (
+    "sh bash cat chmod cut date echo env false grep head ls mkdir rm sed sleep tail test timeout touch tr true wc yes"
+)
+_WORKLOADS = {
+    "rapidsai/base:": ("python3",),
+    "tritonserver:": ("python3", "tritonserver"),
+    "tensorrt:": ("python3", "trtexec", "nsys"),
+    "ollama:": ("ollama",),
+    "/dcgm:": ("nv-hostengine", "dcgmi"),
+    "nccl-tests:": ("all_reduce_perf",),
+}
+"""The programs of each workload's image, by a part of its name."""
+_PROGRAM_FOLDERS = {"tensorrt:": "/opt/tensorrt/bin", "nccl-tests:": "/opt/nccl-tests/build"}
+_NETWORK = ("SSL_CERT_FILE", "SSL_CERT_DIR", "https_proxy", "HTTPS_PROXY", "no_proxy", "NO_PROXY")
+"""A pod that downloads a model does so as this machine would."""
+
+
+def _workload(image: str) -> str | None:
+    return next((each for each in _WORKLOADS if each in image), None)
+
+
+@dataclass(frozen=True)
+class Images:
+    """What the emulated images hold. The host's own PATH stays out, since it may have a real nvidia-smi."""
+
+    root: Path
+
+    def build(self) -> None:
+        (self.root / "bin").mkdir(parents=True)
+        for name in _UTILITIES.split():
+            if path := shutil.which(name, path=os.defpath):
+                (self.root / "bin" / name).symlink_to(path)
+        tools.install("nvidia-smi.sh", self.root / "driver/nvidia-smi")
+        tools.install("df.sh", self.root / "bin/df")
+        tools.install("nvidia-smi.sh", self.root / "mounted-driver/bin/nvidia-smi")
+        tools.install("nvidia-smi.sh", self.root / "mounted-driver/lib/nvidia-smi")
+        tools.install("vectoradd.sh", self.root / "cuda-samples/sample")
+        tools.install("nbody.sh", self.root / "cuda-samples/nbody")
+        tools.install("cc.sh", self.root / "compiler/cc")
+        (self.root / "cache").mkdir()
+        (self.root / "lib").mkdir()
+        (self.root / "lib/standins").symlink_to(tools.STANDINS)
+        for module in ("cudf", "cupy"):
+            (self.root / f"lib/{module}.py").write_text(f"from standins.{module} import *\n", encoding="utf-8")
+        for workload, programs in _WORKLOADS.items():
+            self._programs(workload).mkdir()
+            for name in programs:
+                program = self._programs(workload) / name
+                program.write_text(self._launcher(workload, name), encoding="utf-8")
+                program.chmod(0o755)
+
+    def _programs(self, workload: str) -> Path:
+        return self.root / workload.strip("/:").replace("/", "-")
+
+    def _launcher(self, workload: str, name: str) -> str:
+        """Outside RAPIDS, a probe's Python has the standard library and nothing else."""
+        python = f"PYTHONPATH={shlex.quote(str(self.root / 'lib'))} exec {shlex.quote(sys.executable)}"
+        if name != "python3":
+            return f'#!/bin/sh\n{python} -m standins {name} "$@"\n'
+        return f'#!/bin/sh\n{python} {"" if "rapids" in workload else "-I -S"} "$@"\n'
+
+    def environment(self, image: str, home: Path, *, with_driver: bool) -> dict[str, str]:
+        """What the image itself sets. `home` is a folder of the pod's own."""
+        folders = ["bin", *["driver"] * with_driver, *["compiler"] * ("oneapi" in image)]
+        path = os.pathsep.join(str(self.root / each) for each in folders)
+        if not (workload := _workload(image)):
+            return {"PATH": path}
+        return {
+            "PATH": f"{self._programs(workload)}{os.pathsep}{path}",
+            "SIMULATED_IMAGE": image,
+            "SIMULATED_CACHE": str(self.root / "cache"),
+            "OPENBLAS_NUM_THREADS": "1",
+            **{name: os.environ[name] for name in _NETWORK if name in os.environ},
+        }
+
+    def entry_point(self, image: str) -> list[str]:
+        return ["/cuda-samples/sample"] if "vectoradd" in image else []
+
+    def folders(self, image: str) -> dict[str, Path]:
+        if (workload := _workload(image)) and workload in _PROGRAM_FOLDERS:
+            return {_PROGRAM_FOLDERS[workload]: self._programs(workload)}
+        return {"/cuda-samples": self.root / "cuda-samples"} if "cuda-sample" in image else {}
+
+    def can_pull(self, machine: Machine, image: str) -> bool:
+        if any(part in image for part in machine.missing_images):
+            return False
+        return machine.registry == "reachable" or not self.is_probe(image)
+
+    def is_probe(self, image: str) -> bool:
+        """Whether it has to be pulled, unlike the images of what already runs on a node."""
+        return any(each in image for each in ("cuda-sample", "busybox", "oneapi")) or _workload(image) is not None

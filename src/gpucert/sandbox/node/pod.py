@@ -1,0 +1,263 @@
+"""A kubelet's part in one pod's life: admission, pulling, running, status, events and graceful deletion.
+
+`tests/kubelet/test_contract.py` holds this to what a real kubelet does.
+"""
+
+import asyncio
+import base64
+import contextlib
+import shutil
+from pathlib import Path
+
+from gpucert.sandbox.node.client import Obj, now
+from gpucert.sandbox.node.container import Container
+from gpucert.sandbox.node.devices import AllocationFailed, NotAligned, plugin_log
+from gpucert.sandbox.node.emulated import Node, Occupant
+from gpucert.sandbox.node.worker import Worker, container_status, terminated, waiting
+from gpucert.sandbox.stack import cuda, dra, hami, injection
+from gpucert.sandbox.stack.injection import Grant
+
+
+class PodWorker(Worker):
+    def __init__(self, node: Node, pod: Obj) -> None:
+        super().__init__(node, pod)
+        self._claims = [each["resourceClaimName"] for each in pod["status"].get("resourceClaimStatuses", [])]
+        self._home = node.folder / self._meta["uid"]
+        self._states: dict[str, Obj] = {each["name"]: waiting("ContainerCreating") for each in self._spec["containers"]}
+        self._ready: set[str] = set()
+        self._ending: Obj = {}
+        self._posting = asyncio.Lock()
+        self._posted: Obj = {}
+        self.containers: dict[str, Container] = {}
+
+    def log(self, container: str, limit: int) -> bytes | None:
+        if container not in self.containers:
+            return None
+        if container == "nvidia-device-plugin-ctr":
+            return plugin_log(self.node.machine).encode()
+        with contextlib.suppress(FileNotFoundError), self.containers[container].log.open("rb") as file:
+            return file.read(limit)
+        return b""
+
+    async def live(self) -> None:
+        node, uid = self.node, self._meta["uid"]
+        try:
+            gpus = {each["name"]: self._allocate(each) for each in self._spec["containers"]}
+        except AllocationFailed as error:
+            await self._reject("UnexpectedAdmissionError", f"Allocate failed due to {error}, which is unexpected")
+        except NotAligned:
+            await self._reject("TopologyAffinityError", "Resources cannot be allocated with Topology locality")
+        else:
+            await self._run_to_its_end(gpus)
+            if not (node.machine.allocator == "leaks" and self._deleted.is_set()):
+                node.devices.release(uid)
+            node.bookings.pop(uid, None)
+            node.occupants.pop(uid, None)
+            await self._post()
+        await self._deleted.wait()
+        await self._remove()
+        shutil.rmtree(self._home, ignore_errors=True)
+
+    async def _reject(self, reason: str, message: str) -> None:
+        self.node.devices.release(self._meta["uid"])
+        await self._event("Warning", reason, message)
+        await self._patch({"phase": "Failed", "reason": reason, "message": f"Pod was rejected: {message}"})
+
+    def _allocate(self, container: Obj) -> Grant:
+        node, uid = self.node, self._meta["uid"]
+        limits = container.get("resources", {}).get("limits", {})
+        if node.machine.stack == "hami" and "nvidia.com/gpu" in limits:
+            return node.bookings.get(uid) or hami.book(node, uid, limits) or Grant()
+        wanted = {
+            name: int(amount) for name, amount in limits.items() if name.startswith("nvidia.com/") and int(amount)
+        }
+        return Grant([uuid for each in wanted.items() for uuid in node.devices.allocate(node.machine, uid, *each)])
+
+    async def _run_to_its_end(self, gpus: dict[str, Grant]) -> None:
+        work, deletion = asyncio.create_task(self._run(gpus)), asyncio.create_task(self._deleted.wait())
+        deadline = self._spec.get("activeDeadlineSeconds")
+        done, _ = await asyncio.wait([work, deletion], timeout=deadline, return_when=asyncio.FIRST_COMPLETED)
+        deletion.cancel()
+        if work in done:
+            return work.result()
+        while self.node.machine.runtime == "never-stops" or self.node.machine.kubelet == "stopped":
+            await asyncio.sleep(0.2)
+        if not done:
+            message = "Pod was active on the node longer than the specified deadline"
+            self._ending = {"phase": "Failed", "reason": "DeadlineExceeded", "message": message}
+            await self._event("Normal", "DeadlineExceeded", message)
+        work.cancel()
+        with contextlib.suppress(asyncio.CancelledError):
+            await work
+        for name, state in self._states.items():
+            if "running" in state:
+                await self._event("Normal", "Killing", f"Stopping container {name}")
+                await self.containers[name].stop(self._grace)
+                await self._record_exit(name)
+            elif "waiting" in state:
+                if name in self.containers:
+                    self.containers[name].kill()
+                self._states[name] = terminated(137, "ContainerStatusUnknown")
+        return None
+
+    async def _run(self, gpus: dict[str, Grant]) -> None:
+        await self._post()
+        machine, handler = self.node.machine, self._spec.get("runtimeClassName")
+        await self._prepare_claims(gpus[self._spec["containers"][0]["name"]])
+        if handler and machine.runtime == "no-handler":
+            await self._event("Warning", "FailedCreatePodSandBox", injection.NO_HANDLER.format(handler))
+            await asyncio.Event().wait()
+        if machine.runtime == "no-sandbox" and any(each.gpus for each in gpus.values()):
+            await asyncio.Event().wait()
+        volumes = {each["name"]: await self._volume(each) for each in self._spec.get("volumes", [])}
+        self._home.mkdir(parents=True, exist_ok=True)
+        await asyncio.gather(*(self._container(each, volumes, gpus[each["name"]]) for each in self._spec["containers"]))
+
+    async def _prepare_claims(self, grant: Grant) -> None:
+        node, results = self.node, []
+        for name in self._claims:
+            path = f"{node.claims_path}/namespaces/{self._meta['namespace']}/resourceclaims/{name}"
+            claim = await node.api.call("GET", path, ignore=(404,))
+            results += claim.get("status", {}).get("allocation", {}).get("devices", {}).get("results", [])
+        if results and node.machine.dra == "stale-cdi":
+            message = (
+                "Failed to prepare dynamic resources: unable to create CDI spec file for claim: failed to write spec: "
+                f'invalid CDI Spec: failed add device "{results[0]["device"]}": invalid device, empty device edits'
+            )
+            await self._event("Warning", "FailedPrepareDynamicResources", message)
+        if results and node.machine.dra in ("hangs", "stale-cdi"):
+            await asyncio.Event().wait()
+        dra.prepare(node.machine, results, grant)
+
+    async def _volume(self, volume: Obj) -> Path:
+        if source := volume.get("hostPath", {}).get("path") or volume.get("persistentVolumeClaim", {}).get("claimName"):
+            while source not in self.node.machine.volumes:
+                await self._event("Warning", "FailedMount", f'MountVolume.SetUp failed for volume "{volume["name"]}"')
+                await asyncio.sleep(2)
+            return Path(self.node.machine.volumes[source])
+        folder: Path = self._home / "volumes" / volume["name"]
+        if name := volume.get("configMap", {}).get("name"):
+            return await self._config_map(name, volume["name"], folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    async def _config_map(self, name: str, volume: str, folder: Path) -> Path:
+        path, known = f"{self._namespace}/configmaps/{name}", self.node.immutable
+        while path not in known and not (found := await self.node.api.call("GET", path, ignore=(404,))):
+            message = f'MountVolume.SetUp failed for volume "{volume}" : configmap "{name}" not found'
+            await self._event("Warning", "FailedMount", message)
+            await asyncio.sleep(2)
+        if path in known:
+            return known[path]
+        if found.get("immutable"):
+            folder = known[path] = self.node.folder / found["metadata"]["uid"]
+        folder.mkdir(parents=True, exist_ok=True)
+        for key, text in found.get("data", {}).items():
+            (folder / key).write_text(text, encoding="utf-8")
+        for key, encoded in found.get("binaryData", {}).items():
+            (folder / key).write_bytes(base64.b64decode(encoded))
+        return folder
+
+    async def _container(self, spec: Obj, volumes: dict[str, Path], grant: Grant) -> None:
+        name, machine = spec["name"], self.node.machine
+        await self._pull(name, spec["image"])
+        if grant.claimed and machine.dra == "no-cdi":
+            message = injection.NO_CDI.format(", ".join(grant.claimed))
+            self._states[name] = waiting("CreateContainerError", message=message)
+            await self._event("Warning", "Failed", f"Error: {message}")
+            await self._post()
+            await asyncio.Event().wait()
+        injected = injection.inject(machine, self._spec, spec, grant)
+        container = self.containers[name] = self._created(spec, volumes, grant, injected)
+        await self._event("Normal", "Created", f"Created container: {name}")
+        try:
+            if injected.error:
+                raise OSError(injected.error)
+            await container.start()
+        except OSError as error:
+            message = injection.start_error(error)
+            self._states[name] = terminated(128, "StartError", message=message, startedAt="1970-01-01T00:00:00Z")
+            return await self._event("Warning", "Failed", f"Error: {message}")
+        self._states[name] = {"running": {"startedAt": now()}}
+        labels = {"container": name, "namespace": self._meta["namespace"], "pod": self._meta["name"]}
+        self.node.occupants[self._meta["uid"]] = Occupant(
+            labels, grant.gpus, self._home if container.running else None, injection.user(self._spec, spec)
+        )
+        await self._event("Normal", "Started", f"Started container {name}")
+        hook = spec.get("lifecycle", {}).get("postStart", {}).get("exec", {}).get("command")
+        if hook and ((injected.gpus and machine.post_start == "fails") or not await container.succeeds(hook)):
+            await self._event("Warning", "FailedPostStartHook", "PostStartHook failed")
+            await container.stop(self._grace)
+            return await self._record_exit(name)
+        command = spec.get("readinessProbe", {}).get("exec", {}).get("command")
+        while command and container.running and not await container.succeeds(command):
+            await self._post()
+            await asyncio.sleep(0.1)
+        self._ready.add(name)
+        if container.running or not command:
+            await self._post()
+        await self._record_exit(name)
+        if any("terminated" not in state for state in self._states.values()):
+            await self._post()
+        return None
+
+    def _created(self, spec: Obj, volumes: dict[str, Path], grant: Grant, injected: injection.Injection) -> Container:
+        machine, images, image = self.node.machine, self.node.images, spec["image"]
+        folders = {each["mountPath"]: volumes[each["name"]] for each in spec.get("volumeMounts", [])}
+        folders |= images.folders(image) | injection.folders(machine, injected, grant, images.root, self._home)
+        with_driver = bool(injected.gpus) and injection.on_the_path(machine)
+        environment = images.environment(image, self._home, with_driver=with_driver)
+        if injected.gpus:
+            environment |= injection.environment(machine, injected, grant, self.node.gpu_folder())
+            peers = {each.user for each in self.node.occupants.values() if each.gpus}
+            environment |= cuda.environment(machine, self._spec, spec, peers)
+            spec = spec | {"env": [each for each in spec.get("env", []) if each != injection.EVERY_GPU]}
+        if grant.dri and machine.intel != "no-opencl":
+            environment["SIMULATED_OPENCL"] = "Intel(R) Graphics [0xe211]"
+        return Container(spec, folders, environment, images.entry_point(image), self._home)
+
+    async def _pull(self, name: str, image: str) -> None:
+        if image in self.node.pulled or self.node.machine.has_images:
+            return await self._event("Normal", "Pulled", f'Container image "{image}" already present on machine')
+        await self._event("Normal", "Pulling", f'Pulling image "{image}"')
+        while not self.node.images.can_pull(self.node.machine, image):
+            message = f'rpc error: code = NotFound desc = failed to pull and unpack image "{image}": {image}: not found'
+            await self._event("Warning", "Failed", f'Failed to pull image "{image}": {message}')
+            self._states[name] = waiting("ErrImagePull", message=message)
+            await self._post()
+            await asyncio.sleep(10)
+        seconds = self.node.machine.pull_seconds if self.node.images.is_probe(image) else 0
+        await asyncio.sleep(seconds)
+        self.node.pulled.add(image)
+        return await self._event("Normal", "Pulled", f'Successfully pulled image "{image}" in {seconds:g}s')
+
+    async def _record_exit(self, name: str) -> None:
+        code = await self.containers[name].exit_code()
+        self.containers[name].reap()
+        started = self._states[name]["running"]["startedAt"]
+        self._states[name] = terminated(code, "Error" if code else "Completed", startedAt=started)
+
+    async def _post(self) -> None:
+        async with self._posting:
+            if (status := self._status()) != self._posted:
+                await self._patch(status)
+                self._posted = status
+
+    def _status(self) -> Obj:
+        states = self._states.values()
+        if all("terminated" in each for each in states):
+            phase = "Failed" if any(each["terminated"]["exitCode"] for each in states) else "Succeeded"
+        else:
+            phase = "Pending" if any("waiting" in each for each in states) else "Running"
+        ready = {name: name in self._ready and "running" in state for name, state in self._states.items()}
+        conditions = {"Initialized": True, "Ready": all(ready.values()), "ContainersReady": all(ready.values())}
+        return {
+            "phase": phase,
+            "startTime": self._started,
+            "conditions": [{"type": kind, "status": str(value)} for kind, value in conditions.items()],
+            "containerStatuses": [
+                container_status(each, self._states[each["name"]], ready=ready[each["name"]])
+                for each in self._spec["containers"]
+            ],
+            **self._ending,
+        }

@@ -1,0 +1,74 @@
+"""What a node's dcgm-exporter serves. Like the real one, it leaves out the series that a card does not have."""
+
+import time
+from collections.abc import Iterator
+
+from gpucert.sandbox.model.machine import Device
+from gpucert.sandbox.node.emulated import Node, Occupant
+from gpucert.sandbox.stack.daemon_sets import EXPORTER_SECONDS
+
+_BLANK = 2147483634
+"""DCGM's marker for a value that is not supported."""
+
+
+class Exporter:
+    def __init__(self, node: Node) -> None:
+        self._node, self._text, self._due = node, "", 0.0
+
+    def metrics(self) -> str:
+        if page := self._node.machine.metrics_page:
+            return page
+        if time.monotonic() >= self._due and not (self._text and self._node.machine.metrics == "frozen"):
+            self._due = time.monotonic() + EXPORTER_SECONDS
+            families: dict[str, list[str]] = {}
+            for name, sample in self._samples():
+                families.setdefault(name, [f"# TYPE {name} gauge"]).append(name + sample)
+            self._text = "".join(f"{line}\n" for lines in families.values() for line in lines)
+        return self._text
+
+    def _samples(self) -> Iterator[tuple[str, str]]:
+        machine = self._node.machine
+        for number, device in enumerate(machine.devices()):
+            if not device.state.on_bus or (machine.metrics == "misses-a-gpu" and device.index == machine.gpus - 1):
+                continue
+            users = [each for each in self._node.occupants.values() if device.uuid in each.gpus]
+            attributed = users and not machine.sharing and machine.stack != "dra" and machine.metrics != "unattributed"
+            labels = {
+                "gpu": device.index,
+                "UUID": device.card_uuid,
+                "pci_bus_id": device.bus,
+                "device": f"nvidia{device.index}",
+                "modelName": machine.board.name,
+                **({"GPU_I_PROFILE": device.profile, "GPU_I_ID": number + 1} if device.profile else {}),
+                "Hostname": machine.name,
+                "DCGM_FI_DRIVER_VERSION": machine.driver,
+                **(users[0].labels if attributed else {}),
+            }
+            text = ",".join(f'{key}="{value}"' for key, value in labels.items())
+            for field, value in self._values(device, users).items():
+                yield f"DCGM_FI_{field}", f"{{{text}}} {value}"
+            if machine.counts_xids:
+                counts = [f',xid="{xid}"}} 1' for xid in (device.state.earlier_xid, device.state.xid) if xid]
+                for count in counts or ["} 0"]:
+                    yield "DCGM_EXP_XID_ERRORS_COUNT", f'{{{text},window_size_in_ms="300000"{count}'
+
+    def _values(self, device: Device, users: list[Occupant]) -> dict[str, float]:
+        machine = self._node.machine
+        card = machine.board
+        busy = any(
+            not machine.idle_tenants if each.home is None else (each.home / f"{device.uuid}.busy").exists()
+            for each in users
+        )
+        values: dict[str, float] = {"DEV_SM_CLOCK": 1410 if busy else 210}
+        if not device.profile:
+            values["DEV_GPU_UTIL"] = 100 * busy
+        if card.ecc and card.power_limit_w:
+            values["PROF_GR_ENGINE_ACTIVE"] = 0.99 * busy
+        if card.power_limit_w:
+            values["DEV_GPU_TEMP"] = _BLANK if machine.metrics == "blanks" else 33 + 30 * busy
+            values["DEV_POWER_USAGE"] = round(card.power_limit_w * (0.8 if busy else 0.12), 3)
+        if memory := device.mig_memory_mib or card.memory_mib:
+            values |= {"DEV_FB_USED": 440 * busy, "DEV_FB_FREE": memory - 440 * busy}
+        if card.row_remapping:
+            values["DEV_ROW_REMAP_FAILURE"] = int(device.state.row_remap == "failed")
+        return values | ({"DEV_XID_ERRORS": device.state.xid} if device.state.xid else {})

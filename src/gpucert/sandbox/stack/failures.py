@@ -1,0 +1,93 @@
+"""Where each part of a stack gets stuck on a machine, in the states and words of public incident reports."""
+
+from gpucert.sandbox.model.captured import Stuck
+from gpucert.sandbox.model.machine import Machine
+from gpucert.sandbox.stack.daemon_sets import Part
+from gpucert.sandbox.stack.injection import NO_HANDLER, NVML_ERRORS, start_error
+
+_NO_NVML = (
+    "error starting plugins: error creating plugin manager: unable to create plugin manager: "
+    "nvml init failed: ERROR_LIBRARY_NOT_FOUND"
+)
+_NO_HOST_ENGINE = (
+    'level=ERROR msg="Failed to connect to remote hostengine" address=nvidia-dcgm:5555 '
+    'error="error connecting to nv-hostengine: Host engine connection invalid/disconnected"'
+)
+_NO_STRATEGY = (
+    "E0105 10:00:00.000000       1 factory.go:112] Incompatible strategy detected auto\n"
+    "E0105 10:00:00.000000       1 main.go:173] error starting plugins: error getting plugins: "
+    "unable to create plugins: failed to construct resource managers: invalid device discovery strategy"
+)
+_NO_DRIVER_ROOT = (
+    "2026-01-05T10:00:00Z  /driver-root (/ on host): nvidia-smi: not found, libnvidia-ml.so.1: not found, "
+    "current contents: [bin boot dev etc]."
+)
+_NO_FABRIC = "Failed to allocate device vector A (error code system not yet initialized)!"
+
+
+def ailment(machine: Machine, part: Part, *, restarted: bool) -> Stuck | None:
+    if part.job in machine.stuck:
+        return machine.stuck[part.job]
+    if part.job == "dra" and machine.dra == "no-driver-root":
+        return Stuck(container="init-container", log=_NO_DRIVER_ROOT)
+    first = (*part.inits, part.container)[0]
+    # The toolkit adds the handler, and waits for the driver before it does.
+    never_configured = machine.driver_image == "missing" and part.namespace == "gpu-operator"
+    if part.through_toolkit and (machine.runtime == "no-handler" or never_configured):
+        reason = "PodInitializing" if part.inits else "ContainerCreating"
+        return Stuck(container=first, reason=reason, event=("FailedCreatePodSandBox", NO_HANDLER.format("nvidia")))
+    if part.namespace == "gpu-operator" and (stuck := _in_the_chain(machine, part)):
+        return stuck
+    crashes = {
+        "plugin": _NO_NVML if machine.plugin != "running" or (restarted and machine.latent == "plugin-start") else "",
+        "spare-plugin": _NO_STRATEGY if machine.spare_plugin else "",
+        "exporter": _NO_HOST_ENGINE if machine.metrics == "no-host-engine" else "",
+        "intel": "Error: failed to start the kubelet plugin" if machine.intel == "driver-down" else "",
+    }
+    if log := crashes.get(part.job):
+        return Stuck(container=part.container, reason="CrashLoopBackOff", log=log)
+    if part.job == "validator" and restarted and machine.latent == "validator-start":
+        return Stuck(
+            container="plugin-validation", reason="CrashLoopBackOff", log="GPU resources are not discovered by the node"
+        )
+    return None
+
+
+def _in_the_chain(machine: Machine, part: Part) -> Stuck | None:
+    """Each of the operator's pods waits in an init container for the file that the step below it writes."""
+    no_driver = machine.driver_image == "missing" or machine.kernel_module == "missing"
+    if part.job == "driver":
+        if machine.driver_image == "missing":
+            said = f'rpc error: code = NotFound desc = failed to pull and unpack image "{part.image}": not found'
+            event = ("Failed", f'Failed to pull image "{part.image}": {said}')
+            return Stuck(
+                container=part.container,
+                reason="ImagePullBackOff",
+                message=f'Back-off pulling image "{part.image}"',
+                event=event,
+            )
+        return Stuck(container=part.container) if no_driver else None
+    if no_driver and "driver-validation" in part.inits:
+        return Stuck(container="driver-validation", log="failed to validate the driver, retrying after 5 seconds")
+    if part.job == "toolkit":
+        return None
+    if part.job == "cuda-validator":
+        return Stuck(container="cuda-validation", reason="CrashLoopBackOff", log=_NO_FABRIC)
+    if part.job != "validator":
+        waits = no_driver or machine.kernel_module == "mismatched" or not machine.validation_markers
+        return (
+            Stuck(container="toolkit-validation", log="waiting for nvidia container stack to be setup")
+            if waits
+            else None
+        )
+    if machine.kernel_module == "mismatched":
+        return Stuck(
+            container="toolkit-validation", reason="CrashLoopBackOff", last_error=start_error(NVML_ERRORS["mismatched"])
+        )
+    if machine.kernel_module == "no-library":
+        return Stuck(
+            container="cuda-validation", reason="RunContainerError", message=start_error(NVML_ERRORS["no-library"])
+        )
+    if machine.kernel_module == "no-fabric-manager":
+        return Stuck(container="cuda-validation", log="pod nvidia-cuda-validator is curently in Pending phase")
+    return None
