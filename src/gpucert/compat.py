@@ -32,6 +32,7 @@ MOVED = {
     "probes.board": "probes.cache",
     "probes.trail": "probes.evidence",
     "results": "model.results",
+    "run.plan": "run.site",
     "run.presence": "run.lease",
     "sandbox.ailments": "sandbox.stack.failures",
     "sandbox.api": "sandbox.node.client",

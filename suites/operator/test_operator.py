@@ -75,7 +75,7 @@ def test_policy_is_ready(plan: Plan, fleet: Fleet) -> None:
             raise ClusterFault(said, findings.LOST_LABELS, tuple(lost))
         if policy.state != "ready":
             ailing = [node for node in nodes if stack.unready(node) or not node.ready]
-            if ailing and all(map(plan.withdrawn, ailing)):
+            if ailing and all(map(plan.reach.withdrawn, ailing)):
                 raise Unavailable(f"{said}, while {some(node.name for node in ailing)} is out of service")
             if ailing and any(each.outcome == "failed" for each in fleet.checks):
                 raise Blocked(ClusterFault(f"{said}, because of {some(node.name for node in ailing)}"))

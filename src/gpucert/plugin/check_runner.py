@@ -160,7 +160,7 @@ class CheckRunner:
         if node := node_of(item):
             if self.abandoned:
                 raise CouldNotAsk(self.abandoned)
-            if problem := self._plan.withdrawn(self._plan.cluster.nodes[node]):
+            if problem := self._plan.reach.withdrawn(self._plan.cluster.nodes[node]):
                 raise problem
         if (check := check_of(item)) and check.probe:
             self._require_allowed(check.probe, self._node_name())

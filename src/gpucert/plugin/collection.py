@@ -71,19 +71,23 @@ def _chosen(plan: Plan, inputs: RunInputs, check: Check, names: list[str]) -> di
         eligible, chosen = set(names), {}
         for node, others in inputs.rerun.subjects.get(check.id, []):
             if present := [each for each in others or [node or ""] if each in eligible]:
-                chosen[plan.best_of(present)] = present if others else []
+                chosen[plan.stand_ins.best_of(present)] = present if others else []
         return chosen
     if check.subject == "one-node":
-        return {plan.best_of(names): []} if names else {}
+        return {plan.stand_ins.best_of(names): []} if names else {}
     if check.subject == "pool" and plan.profile not in ("nightly", "benchmark"):
         eligible = set(names)
-        pools = [members for pool in plan.pools.values() if (members := [each for each in pool if each in eligible])]
-        if not pools:  # `plan.pools` leaves out the nodes that offer nothing through a device plugin
+        pools = [
+            members
+            for pool in plan.stand_ins.members.values()
+            if (members := [each for each in pool if each in eligible])
+        ]
+        if not pools:  # `plan.stand_ins.members` leaves out the nodes that offer nothing through a device plugin
             alike = defaultdict(list)
             for name in names:
                 alike[plan.cluster.nodes[name].pool].append(name)
             pools = list(alike.values())
-        return {plan.best_of(members): members for members in pools}
+        return {plan.stand_ins.best_of(members): members for members in pools}
     return {name: [] for name in names}
 
 

@@ -9,10 +9,10 @@ VENDORS = ("nvidia", "intel", "other")
 _NAMES = {"nvidia": "NVIDIA", "intel": "Intel"}
 
 
-def count(node: GpuNode, sightings: list[Sighting], vendors: Collection[str] = VENDORS) -> NodeResult:
+def count(node: GpuNode, sightings: list[Sighting], vendors: Collection[str] | None = None) -> NodeResult:
     """The API's count stands for those of `vendors` whose GPUs no probe saw."""
     listed = {"nvidia": node.cards, "intel": node.intel_gpus, "other": node.foreign_gpus}
-    found = {vendor: listed[vendor] for vendor in vendors}
+    found = {vendor: listed[vendor] for vendor in (VENDORS if vendors is None else vendors)}
     gpus: dict[str, Gpu] = {}
     for vendor in dict.fromkeys(each.vendor for each in sightings):
         own = [each for each in sightings if each.vendor == vendor]

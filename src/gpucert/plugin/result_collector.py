@@ -59,7 +59,7 @@ class ResultCollector:
         if self._inputs.rerun and self.work:  # a node with nothing to probe was covered by the earlier run
             selected = defaultdict(set, {node: selected[node] for node in self.work})
         return [
-            coverage.count(node, self._sightings[name], selected[name] if selected else coverage.VENDORS)
+            coverage.count(node, self._sightings[name], selected[name] if selected else None)
             for name, node in self._plan.cluster.nodes.items()
         ]
 

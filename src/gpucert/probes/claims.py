@@ -9,7 +9,7 @@ from gpucert.inventory.node import GpuNode, Resource
 from gpucert.kube import labels
 from gpucert.kube.objects import Kind, Obj
 from gpucert.parsers.slices import INTEL, NVIDIA, Device
-from gpucert.run.plan import Plan
+from gpucert.run.site import Site
 
 MOST_DEVICES = 32
 """In one claim. A pod may have several."""
@@ -18,11 +18,11 @@ _NOT_VFIO = f"!device.attributes['{INTEL}'].driver.contains('vfio')"
 """Intel's class also matches a card that is bound to VFIO, which the driver would take from its virtual machine."""
 
 
-def kind(plan: Plan, resource: str) -> Kind:
-    return Kind(plan.cluster.dra_version or "", resource)
+def kind(site: Site, resource: str) -> Kind:
+    return Kind(site.cluster.dra_version or "", resource)
 
 
-def template(plan: Plan, node: GpuNode, what: str, resource: Resource, count: int, selector: str | None = None) -> Obj:
+def template(site: Site, node: GpuNode, what: str, resource: Resource, count: int, selector: str | None = None) -> Obj:
     devices = [each for each in node.devices if each.device_class == resource.name]
     request: Obj = {"deviceClassName": resource.name, "allocationMode": "ExactCount", "count": count}
     expressions = [*filter(None, [selector]), *_narrowing(node, resource, devices)]
@@ -34,12 +34,12 @@ def template(plan: Plan, node: GpuNode, what: str, resource: Resource, count: in
         common = set(shares[0]).intersection(*shares)
         whole = {key: min((each[key] for each in shares), key=parse_quantity) for key in sorted(common)}
         request["capacity"] = {"requests": whole}
-    flat = (plan.cluster.dra_version or "").endswith("v1beta1")
+    flat = (site.cluster.dra_version or "").endswith("v1beta1")
     requests = [{"name": "gpus", **(request if flat else {"exactly": request})}]
     spec = {"devices": {"requests": requests, "constraints": constraints}}
     return {
-        "metadata": plan.workspace.metadata(what),
-        "spec": {"metadata": {"labels": labels.of_run(plan.workspace.run_id)}, "spec": spec},
+        "metadata": site.workspace.metadata(what),
+        "spec": {"metadata": {"labels": labels.of_run(site.workspace.run_id)}, "spec": spec},
     }
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TypeVar
@@ -18,7 +17,7 @@ from gpucert.kube.client import Api, ApiError
 from gpucert.kube.objects import JOBS, PODS, Kind, Obj, dig, labels_of, merged, name_of, requested
 from gpucert.model.outcomes import ClusterFault, CouldNotAsk, Finding, Problem, Unavailable, Untested, Withdrawn
 from gpucert.parsers import transcript
-from gpucert.probes import claims, manifest
+from gpucert.probes import claims, manifest, pending
 from gpucert.probes.admission import Admission
 from gpucert.probes.budget import Budget
 from gpucert.probes.cache import ClusterCache
@@ -33,9 +32,6 @@ T = TypeVar("T")
 LOG_BYTES = 4 * 2**20
 WATCHED_TICK = 1.0
 """A watch tells of each change to a pod, so hundreds of waiting threads need wake only to notice an interrupt."""
-_NO_ROOM = re.compile(r"Insufficient (cpu|memory|ephemeral-storage)|Too many pods")
-_INSUFFICIENT = re.compile(r"Insufficient ([\w./-]*\w)")
-_NOT_WANTED = re.compile(r"didn't match Pod's node affinity")
 _NOT_IN_TIME = Finding("unknown", "What a probe waits for does not come", findings.DESCRIBE)
 
 
@@ -74,14 +70,14 @@ class ProbeContext:
         self._image_key = manifest.image_key(template, self.node)
         if resource.claimed and slots:
             template = merged(template, self.claim(resource, slots))
-        return manifest.pod(self.plan, self.node, self.name(), template, resource, slots, role)
+        return manifest.pod(self.plan.site, self.node, self.name(), template, resource, slots, role)
 
     def claim(self, resource: Resource, count: int, selector: str | None = None) -> Obj:
         """Create ResourceClaimTemplates, and return the patch with which a pod uses them."""
         if refusal := permissions.refusal(self.plan.workspace.lacking, "claims"):
             raise Untested(refusal)
-        kind, sizes = claims.kind(self.plan, "resourceclaimtemplates"), Fit(claims.MOST_DEVICES).pods_for(count)
-        bodies = [claims.template(self.plan, self.node, self.name(), resource, each, selector) for each in sizes]
+        kind, sizes = claims.kind(self.plan.site, "resourceclaimtemplates"), Fit(claims.MOST_DEVICES).pods_for(count)
+        bodies = [claims.template(self.plan.site, self.node, self.name(), resource, each, selector) for each in sizes]
         return claims.using(*(name_of(self.create(kind, each)) for each in bodies))
 
     def launch(self, pod: Obj) -> Pod:
@@ -93,7 +89,7 @@ class ProbeContext:
 
     def launch_job(self, pod: Obj) -> Obj:
         self._admission.vet(pod)
-        return self.create(JOBS, manifest.job(self.plan, pod))
+        return self.create(JOBS, manifest.job(self.plan.site, pod))
 
     def create(self, kind: Kind, body: Obj) -> Obj:
         self.guard()
@@ -156,7 +152,7 @@ class ProbeContext:
             except ClusterFault as fault:
                 if fault.finding == findings.NOT_SCHEDULED:
                     self.excuse_pending(pod, finally_=True)
-                    if _INSUFFICIENT.search(pod.unschedulable or ""):
+                    if pending.lacking(pod):
                         raise ClusterFault(str(fault), findings.PHANTOM) from None
                 elif fault.finding == findings.HUNG and (command := transcript.unfinished(self.log(pod))):
                     raise ClusterFault(f"'{command}' never returned: {fault}", findings.HUNG) from None
@@ -195,7 +191,7 @@ class ProbeContext:
         if (node := self._view.node) is None or node.leaving:
             raise Withdrawn("the node was removed during the run")
         if not node.ready:
-            raise self.plan.withdrawn(node) or ClusterFault(node.condition, findings.NODE_DOWN)
+            raise self.plan.reach.withdrawn(node) or ClusterFault(node.condition, findings.NODE_DOWN)
         if not self._view.gave_way_to and cannot_preempt(self.node) and any(not each.deleted for each in self.pods):
             self._view.gave_way_to = self._cache.waiting.take(self.node)
         if self._view.gave_way_to:
@@ -209,24 +205,9 @@ class ProbeContext:
 
     def excuse_pending(self, pod: Pod, *, finally_: bool = False) -> None:
         """Raise if a pod is unscheduled for a reason that is not the scheduler's fault."""
-        if finally_ and (gates := pod.obj["spec"].get("schedulingGates")):
-            raise Untested(f"the probe stayed gated by {some(each['name'] for each in gates)}: {pod}")
-        if _NO_ROOM.search(pod.unschedulable or ""):
-            raise Unavailable(f"the node has no room for the probe: {pod}")
-        own = {each.name for each in self.node.resources}
-        if lacking := [each for each in _INSUFFICIENT.findall(pod.unschedulable or "") if each not in own]:
-            raise Untested(f"the node has no {some(lacking)} for the probe; see `patches.pod`: {pod}")
-        if pod.obj["spec"].get("nodeSelector") and "affinity" in pod.obj["spec"] and _NOT_WANTED.search(str(pod)):
-            raise Untested(f"the probe's selector rules the node out; see `patches.pod`: {pod}")
-        if finally_ and "resourceClaims" in pod.obj["spec"] and pod.unschedulable and (denied := self._taints_denied):
-            raise Untested(f"a DeviceTaintRule may keep the claim waiting: {denied}")
-        if self.node.hami_register and self.node.tenants and pod.unschedulable:  # they may hold a card's whole memory
-            raise Unavailable(f"HAMi finds no room beside {some(self.node.holders)}: {pod}")
+        if excuse := pending.excuse(pod, self.node, self.plan.cluster.denied, finally_=finally_):
+            raise excuse
         self.require_undisturbed(freed_too=False)
-
-    @property
-    def _taints_denied(self) -> str | None:
-        return self.plan.cluster.denied.get("devicetaintrules")
 
     def require_undisturbed(self, *, freed_too: bool = True) -> None:
         """Raise if the number of free slots is no longer what the probe counted on."""
@@ -237,7 +218,7 @@ class ProbeContext:
                 raise ClusterFault(f"{after.name} fell from {before.allocatable} to {after.allocatable}", finding)
             if now.free(after) < self.node.free(before) or (freed_too and now.free(after) > self.node.free(before)):
                 raise Unavailable(f"tenants came or went during the check; GPUs are held by: {some(now.holders)}")
-        if problem := self.plan.obstacle(now, now.every_resource):
+        if problem := self.plan.reach.obstacle(now, now.every_resource):
             raise problem
 
     @property

@@ -13,6 +13,7 @@ from gpucert.kube import templates
 from gpucert.kube.objects import Obj, dig, merged
 from gpucert.parsers.slices import INTEL
 from gpucert.run.plan import Plan
+from gpucert.run.site import Site
 
 FALLBACK_IMAGE = "vectoradd_fallback"
 HAMI_MEMORY_MIB = 1024
@@ -41,9 +42,9 @@ def image_key(template: Obj, node: GpuNode | None = None) -> str:
     return FALLBACK_IMAGE if key == "vectoradd" and node and node.fit.older_image else key
 
 
-def pod(plan: Plan, node: GpuNode, what: str, template: Obj, resource: Resource, slots: int, role: str) -> Obj:
+def pod(site: Site, node: GpuNode, what: str, template: Obj, resource: Resource, slots: int, role: str) -> Obj:
     """The template, then the user's patch, then what keeps a probe safe."""
-    config, space = plan.config, plan.workspace
+    config, space = site.config, site.workspace
     gpus = {resource.name: str(slots)} if slots and not resource.claimed else {}
     if slots and resource.sharing.strategy == "hami":  # with no figure, HAMi sets aside the card's whole memory
         gpus[_HAMI_MEMORY] = dig(
@@ -59,14 +60,14 @@ def pod(plan: Plan, node: GpuNode, what: str, template: Obj, resource: Resource,
             image=config.image(image_key(template, node)),
             resources={"limits": gpus, "requests": gpus},
         ),
-        environment({"SLOTS": slots, "KERNEL_SECONDS": math.ceil(limits.kernel), "HOLD_SECONDS": hold_seconds(plan)}),
+        environment({"SLOTS": slots, "KERNEL_SECONDS": math.ceil(limits.kernel), "HOLD_SECONDS": hold_seconds(site)}),
         {
             "spec": {
                 "runtimeClassName": runtime_class,
                 "securityContext": {
                     "runAsUser": dig(template, "spec", "securityContext", "runAsUser", default=space.user)
                 },
-                "tolerations": plan.tolerations,
+                "tolerations": site.tolerations,
                 "imagePullSecrets": [{"name": name} for name in space.pull_secrets] or None,
                 "volumes": [{"name": "scripts", "configMap": {"name": space.name("scripts")}}],
             }
@@ -78,7 +79,7 @@ def pod(plan: Plan, node: GpuNode, what: str, template: Obj, resource: Resource,
             "spec": {
                 "priorityClassName": space.priority_classes[role],
                 "activeDeadlineSeconds": math.ceil(limits.pull + limits.start)
-                + max(hold_seconds(plan), template["spec"].get("activeDeadlineSeconds", 0)),
+                + max(hold_seconds(site), template["spec"].get("activeDeadlineSeconds", 0)),
                 "affinity": {
                     "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [pin]}}
                 },
@@ -97,13 +98,13 @@ def whole_cards(pod: Obj) -> Obj:
     return dict(merged(pod, container_patch(resources={"limits": uncapped, "requests": uncapped})))
 
 
-def hold_seconds(plan: Plan) -> int:
+def hold_seconds(site: Site | Plan) -> int:
     """Longer than any wait for a running pod, so that the wait, with its better message, ends first."""
-    limits = plan.config.timeouts
+    limits = site.config.timeouts
     return math.ceil(limits.run + limits.schedule + limits.start)
 
 
-def job(plan: Plan, pod: Obj, template: str = "job") -> Obj:
+def job(site: Site, pod: Obj, template: str = "job") -> Obj:
     inner = {key: pod["metadata"][key] for key in ("labels", "annotations") if key in pod["metadata"]}
     own = {
         "metadata": {key: value for key, value in pod["metadata"].items() if key != "annotations"},
@@ -112,14 +113,14 @@ def job(plan: Plan, pod: Obj, template: str = "job") -> Obj:
             "template": {"metadata": inner, "spec": pod["spec"]},
         },
     }
-    return dict(merged(merged(templates.probe(template), scrub.foreign(plan.config.patches.job)), own))
+    return dict(merged(merged(templates.probe(template), scrub.foreign(site.config.patches.job)), own))
 
 
-def anchor(plan: Plan) -> Obj:
+def anchor(site: Site) -> Obj:
     """Its pod is never created, but a policy may judge the template as if it were."""
-    node = next(iter(plan.cluster.nodes.values()))
-    idle = pod(plan, node, "anchor", layered(["holder"]), Resource(GPU, 0, 0, Sharing()), 0, "probe")
-    return job(plan, idle, "anchor")
+    node = next(iter(site.cluster.nodes.values()))
+    idle = pod(site, node, "anchor", layered(["holder"]), Resource(GPU, 0, 0, Sharing()), 0, "probe")
+    return job(site, idle, "anchor")
 
 
 def _within(container: Obj, limit_range: Obj) -> Obj:

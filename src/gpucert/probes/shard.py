@@ -171,10 +171,14 @@ class Shard:
         return True
 
     def _require_way(self, probe: Probe, node: GpuNode) -> None:
-        if problem := self._plan.obstacle(node, probe.wants(node)) if probe.wants else self._plan.out_of_reach(node):
+        if (
+            problem := self._plan.reach.obstacle(node, probe.wants(node))
+            if probe.wants
+            else self._plan.reach.out_of_reach(node)
+        ):
             raise problem
         if self._plan.workspace.unusable:
-            raise self._plan.refusal()
+            raise self._plan.reach.refusal()
         if probe.demand and probe.wants and not probe.beside_mps and any(map(node.tenants_use_mps, probe.wants(node))):
             raise Unavailable(f"MPS serves one user at a time, and tenants use it: {some(node.holders)}")
 

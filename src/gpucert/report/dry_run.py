@@ -29,7 +29,7 @@ def show(screen: Screen, plan: Plan, work: Mapping[str, list[Probe]], checks: in
     for name, node in cluster.nodes.items():
         wanted, reasons = foresee(plan, node, work.get(name, []))
         refused += reasons
-        if obstacle := plan.obstacle(node):
+        if obstacle := plan.reach.obstacle(node):
             lines.append(f"  {name}: {count(node.gpus + node.foreign_gpus, 'GPU')}, not probed: {obstacle}")
             continue
         fitting = [(probe, demand) for probe, demand in wanted if not demand.exceeds(config.limits)]
@@ -62,7 +62,7 @@ def show(screen: Screen, plan: Plan, work: Mapping[str, list[Probe]], checks: in
             screen.line(f"  {each}" + (" (optional)" if each.use == "optional" else ""))
     if not cluster.nodes:
         blocking = "no GPU was found"
-    elif work and all(plan.obstacle(cluster.nodes[name]) for name in work):
+    elif work and all(plan.reach.obstacle(cluster.nodes[name]) for name in work):
         blocking = blocking or "no node can be probed"
     screen.line((f"The plan cannot run in full: {blocking}", "bold yellow") if blocking else "The plan can run.")
     return CODES["incomplete"] if blocking else 0

@@ -16,6 +16,7 @@ from gpucert.model.outcomes import Problem
 from gpucert.run import permissions, workspace
 from gpucert.run.lease import RunLease
 from gpucert.run.plan import Plan
+from gpucert.run.site import Site
 from gpucert.run.sweep import sweep
 
 Say = Callable[[str], None]
@@ -23,7 +24,7 @@ Say = Callable[[str], None]
 
 @contextlib.contextmanager
 def occupied(
-    api: Api, plan: Plan, anchor: Callable[[Plan], dict[str, object]], patience: float, say: Say, leftovers: list[str]
+    api: Api, plan: Plan, anchor: Callable[[Site], dict[str, object]], patience: float, say: Say, leftovers: list[str]
 ) -> Iterator[Plan]:
     """Set up the workspace and take the nodes. On leaving, remove it all, and add what stays to `leftovers`.
 
@@ -71,12 +72,12 @@ def occupied(
             (left or pool.submit(leave)).result()
 
 
-def _anchored(plan: Plan, lease: RunLease, anchor: Callable[[Plan], dict[str, object]]) -> Plan:
+def _anchored(plan: Plan, lease: RunLease, anchor: Callable[[Site], dict[str, object]]) -> Plan:
     if not plan.cluster.nodes:
         return plan
     if not (refusal := permissions.refusal(plan.workspace.lacking, "jobs")):
         try:
-            return replace(plan, workspace=replace(plan.workspace, owners=(lease.drop_anchor(anchor(plan)),)))
+            return replace(plan, workspace=replace(plan.workspace, owners=(lease.drop_anchor(anchor(plan.site)),)))
         except ApiError as error:
             if error.transient and not rules.dead_webhook(str(error)):
                 raise
@@ -117,7 +118,7 @@ def _unsettled(plan: Plan) -> list[str]:
     reasons = []
     for name, node in plan.cluster.nodes.items():
         short = any(node.free(each) < each.capacity and not node.is_leftover(each) for each in node.resources)
-        reason = plan.obstacle(node) or some(stack.unready(node), 2) or (short and "not all of its GPUs are free")
-        if reason and node.gpus and (stack.starting(node) or not plan.withdrawn(node)):
+        reason = plan.reach.obstacle(node) or some(stack.unready(node), 2) or (short and "not all of its GPUs are free")
+        if reason and node.gpus and (stack.starting(node) or not plan.reach.withdrawn(node)):
             reasons.append(f"{name} ({reason})")
     return reasons if plan.cluster.nodes else ["there is no GPU node yet"]

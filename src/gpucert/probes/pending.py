@@ -1,0 +1,37 @@
+"""Reasons for a pod to stay Pending that are no fault of the scheduler."""
+
+import re
+from collections.abc import Mapping
+
+from gpucert.common.text import some
+from gpucert.inventory.node import GpuNode
+from gpucert.model.outcomes import Unavailable, Untested
+from gpucert.probes.pod import Pod
+
+_NO_ROOM = re.compile(r"Insufficient (cpu|memory|ephemeral-storage)|Too many pods")
+_INSUFFICIENT = re.compile(r"Insufficient ([\w./-]*\w)")
+_NOT_WANTED = re.compile(r"didn't match Pod's node affinity")
+
+
+def lacking(pod: Pod) -> list[str]:
+    """The resources of which the scheduler finds too little."""
+    return _INSUFFICIENT.findall(pod.unschedulable or "")
+
+
+def excuse(pod: Pod, node: GpuNode, denied: Mapping[str, str], *, finally_: bool) -> Untested | None:
+    """`denied` is what the run may not list. Some reasons pass by themselves, and count only `finally_`."""
+    spec = pod.obj["spec"]
+    if finally_ and (gates := spec.get("schedulingGates")):
+        return Untested(f"the probe stayed gated by {some(each['name'] for each in gates)}: {pod}")
+    if _NO_ROOM.search(pod.unschedulable or ""):
+        return Unavailable(f"the node has no room for the probe: {pod}")
+    own = {each.name for each in node.resources}
+    if strange := [each for each in lacking(pod) if each not in own]:
+        return Untested(f"the node has no {some(strange)} for the probe; see `patches.pod`: {pod}")
+    if spec.get("nodeSelector") and "affinity" in spec and _NOT_WANTED.search(str(pod)):
+        return Untested(f"the probe's selector rules the node out; see `patches.pod`: {pod}")
+    if finally_ and "resourceClaims" in spec and pod.unschedulable and "devicetaintrules" in denied:
+        return Untested(f"a DeviceTaintRule may keep the claim waiting: {denied['devicetaintrules']}")
+    if node.hami_register and node.tenants and pod.unschedulable:  # they may hold a card's whole memory
+        return Unavailable(f"HAMi finds no room beside {some(node.holders)}: {pod}")
+    return None
