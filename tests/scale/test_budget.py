@@ -10,9 +10,9 @@ from gpucert.run.stop import Stop
 
 
 @pytest.fixture
-def line(tmp_path):
+def line():
     """Gives a budget with two ranks in line, and a way to have a rank take its turn in a thread."""
-    stop, turns = Stop(tmp_path), []
+    stop, turns = Stop(), []
 
     def take(budget, rank):
         with budget.reserve(Demand(pods=1), rank):

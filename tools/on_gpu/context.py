@@ -42,7 +42,7 @@ class LocalContext(ProbeContext):
         self._config_maps[name_of(body)] = body
         return body
 
-    def launch(self, pod: Obj) -> Pod:
+    def launch(self, pod: Obj, gpu: str | None = None) -> Pod:
         if not (command := pod["spec"]["containers"][0].get("command")):
             raise Untested("there is no cluster")
         host, script = self._host, Path(command[-1]).stem

@@ -41,7 +41,7 @@ def local_plan(given: Config, gpus: list[ListedGpu], scratch: Path) -> Plan:
         disruptive=False,
         cluster=cluster,
         workspace=Workspace("local", "", own_namespace=True, priority_classes={"probe": ""}),
-        stop=Stop(scratch),
+        stop=Stop(),
         scratch=scratch,
         folder=None,
         workers=0,

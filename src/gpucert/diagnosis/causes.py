@@ -57,6 +57,8 @@ def _explains(lower: Suspicion, higher: Suspicion) -> bool:
     """A fault accounts for those that stand on it on the same GPU; one of the whole node, on any of its GPUs."""
     below, above = lower.finding, higher.finding
     if below == above:
+        if (lower.device, lower.peer) != (higher.device, higher.peer):
+            return False
         return higher.blocked or lower.gpu == higher.gpu or higher.gpu is None
     if higher.blocked and (below.layer == above.layer or not below.isolated):
         return LAYERS.index(below.layer) <= LAYERS.index(above.layer)
@@ -68,12 +70,19 @@ def _explains(lower: Suspicion, higher: Suspicion) -> bool:
 
 
 def _cause(finding: Finding, group: list[Suspicion]) -> Cause:
-    nodes = list(dict.fromkeys(each.node for each in group if each.node))
-    lines = [": ".join(filter(None, (each.node, each.gpu, each.evidence))) for each in group]
+    nodes = list(dict.fromkeys(node for each in group for node in (each.node, each.peer) if node))
+    lines = [
+        ": ".join(
+            filter(None, (" to ".join(filter(None, (each.node, each.peer))), each.gpu, each.device, each.evidence))
+        )
+        for each in group
+    ]
     return Cause(
         layer=finding.layer,
         nodes=nodes,
         gpus=list(dict.fromkeys(each.gpu for each in group if each.gpu)),
+        devices=list(dict.fromkeys(f"{each.node}/{each.device}" for each in group if each.device)),
+        links=list(dict.fromkeys((each.node, each.peer) for each in group if each.node and each.peer)),
         summary=finding.summary,
         evidence=lines[:EVIDENCE_LINES],
         next_step=finding.next_step.replace("{node}", nodes[0] if nodes else "NODE"),

@@ -10,6 +10,7 @@ from gpucert.model.outcomes import Finding, Layer, Outcome
 
 Verdict = Literal["pass", "fail", "incomplete"]
 Against = Literal["thresholds", "baseline", "peers", "before"]
+ExhibitKind = Literal["output", "events", "manifest", "status"]
 Samples = Annotated[list[FiniteFloat], Field(min_length=1)]
 
 
@@ -29,6 +30,17 @@ class GpuOutcome(BaseModel):
     waived: bool = False
 
 
+class Exhibit(BaseModel):
+    """A piece of a check's evidence."""
+
+    kind: ExhibitKind
+    name: str
+    text: str
+    node: str
+    gpu: str | None = None
+    """The GPU whose own output it is."""
+
+
 class Suspicion(BaseModel):
     """What one check makes of its evidence, before the faults of all checks are reduced to causes."""
 
@@ -36,6 +48,8 @@ class Suspicion(BaseModel):
     evidence: str
     node: str | None
     gpu: str | None = None
+    device: str | None = None
+    peer: str | None = None
     blocked: bool = False
     """The check only met the fault on its way. One that failed on it knows better."""
 
@@ -68,7 +82,9 @@ class CheckResult(BaseModel):
     blamed: list[str] = []
     """The nodes that a check of the whole cluster failed on."""
     logs: dict[str, str] = {}
-    """The end of what its probes printed, if it failed or could not ask."""
+    """The outputs among `evidence`, by name. A result of an earlier release has only these."""
+    evidence: list[Exhibit] = []
+    """Of a check that failed or could not ask."""
     seconds: float = 0
 
     @property
@@ -85,6 +101,10 @@ class Cause(BaseModel):
     layer: Layer
     nodes: list[str]
     gpus: list[str] = []
+    devices: list[str] = []
+    """Those that are no GPU, such as a network card, each as `node/device`."""
+    links: list[tuple[str, str]] = []
+    """Between two nodes, where neither alone is to blame. `nodes` has both."""
     summary: str
     evidence: list[str] = []
     next_step: str

@@ -1,14 +1,12 @@
 """The pytest plugin. It does nothing unless `suites/` is named on the command line.
 
 A run has three phases. The controller (`controller`) discovers the cluster and sets up what is shared. The nodes'
-items then run (`collection`, `runner`), in this process or in xdist workers. Last, the controller runs the items about
-the whole cluster, cleans up and reports.
+items then run (`collection`, `observer`, `check_runner`), in this process or in xdist's (`workers`). Last, the
+controller runs the items about the whole cluster (`session`), cleans up and reports.
 """
 
 import argparse
-import pickle
 import pkgutil
-import signal
 from pathlib import Path
 
 import pytest
@@ -16,10 +14,7 @@ import pytest
 import gpucert.fixtures
 import gpucert.suites
 from gpucert.common import options
-from gpucert.plugin import controller
-from gpucert.plugin.check_runner import CheckRunner
-from gpucert.plugin.collection import Collection
-from gpucert.plugin.guard import Guard
+from gpucert.plugin import controller, hookspecs, workers
 
 SUITES = Path(gpucert.suites.__file__).resolve().parent
 
@@ -41,6 +36,10 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
     parser.addini("gpucert_suites", "a checkout's suites/, which may not be the installed copy", type="paths")
 
 
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    pluginmanager.add_hookspecs(hookspecs)
+
+
 def _folders(config: pytest.Config) -> list[Path]:
     return [SUITES, *(each.resolve() for each in config.getini("gpucert_suites"))]
 
@@ -53,13 +52,7 @@ def pytest_cmdline_main(config: pytest.Config) -> int | None:
     config.stash[_ACTIVE] = any(path.is_relative_to(folder) for path in named for folder in _folders(config))
     if not config.stash[_ACTIVE]:
         return None
-    if handed := getattr(config, "workerinput", None):
-        plan, inputs, shard = pickle.loads(handed["gpucert"])
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: plan.stop.interrupt())
-        config.pluginmanager.register(Collection(plan, inputs, worker=True, shard=shard))
-        config.pluginmanager.register(CheckRunner(plan, inputs))
-        config.pluginmanager.register(Guard(config, plan.stop))
+    if workers.become_one(config):
         return None
     return controller.conduct(config, lambda: int(config.hook.pytest_cmdline_main(config=config)))
 

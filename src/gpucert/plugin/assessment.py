@@ -17,6 +17,7 @@ from gpucert.model.outcomes import (
     ClusterFault,
     CouldNotAsk,
     NotApplicable,
+    Outcome,
     Problem,
     Unavailable,
     Untested,
@@ -24,6 +25,7 @@ from gpucert.model.outcomes import (
 )
 from gpucert.model.results import CheckResult, GpuOutcome, Suspicion
 from gpucert.probes.problems import as_problem, rank, worst
+from gpucert.probes.rounds import Rounds
 
 CAUGHT = (Exception, pytest.fail.Exception, pytest.skip.Exception)
 
@@ -36,13 +38,15 @@ class Assessment:
     node: GpuNode | None = None
     caught: tuple[type[BaseException], ...] = CAUGHT
     """What ends only the test, and not whoever calls it."""
+    rounds: list[Rounds[object]] = field(default_factory=list)
+    """Of the fleet probes that the test took."""
     concluded: bool = field(default=False, init=False)
     _of_parts: list[Problem] = field(default_factory=list, init=False)
 
     def call(self, test: Callable[..., object], arguments: dict[str, object]) -> None:
         """Run a test: once, or once for each GPU that any `EachGpu` among its arguments has."""
         if not (tables := {name: each for name, each in arguments.items() if isinstance(each, EachGpu)}):
-            return self._conclude(self._attempt(lambda: test(**arguments), None))
+            return self._conclude(self._attempt(lambda: test(**arguments), None) or self._overlooked())
 
         def on(uuid: str) -> object:
             entries = {name: _entry(name, each, uuid) for name, each in tables.items()}
@@ -53,7 +57,7 @@ class Assessment:
         uuids = sorted({uuid for each in tables.values() for uuid in each.by_uuid})
         problems = {uuid: self._attempt(functools.partial(on, uuid), uuid) for uuid in uuids}
         self.result.gpus = {
-            uuid: GpuOutcome(outcome=problem.outcome, message=str(problem)) if problem else GpuOutcome(outcome="passed")
+            uuid: gpu_outcome(problem.outcome, str(problem)) if problem else gpu_outcome("passed", "")
             for uuid, problem in problems.items()
         }
         least = min((gpu.outcome for gpu in self.result.gpus.values()), key=OUTCOMES.index, default="not_applicable")
@@ -70,6 +74,33 @@ class Assessment:
             self.result.unavailable = all(isinstance(problem, Unavailable) for problem in concerned.values())
             self.result.withdrawn = any(isinstance(problem, Withdrawn) for problem in concerned.values())
         return self._merge_warnings()
+
+    @property
+    def gaps(self) -> list[CheckResult]:
+        """A result for each node that a fleet probe could not test, and that the check does not blame."""
+        unsettled = {node: problem for each in self.rounds for node, problem in each.unsettled.items()}
+        return [
+            CheckResult(
+                id=self.check.id,
+                node=node,
+                outcome="blocked" if problem.outcome == "failed" else problem.outcome,
+                message=str(problem),
+                requirement=self.result.requirement,
+                unavailable=isinstance(problem, Unavailable),
+                withdrawn=isinstance(problem, Withdrawn),
+            )
+            for node, problem in unsettled.items()
+            if node not in self.result.blamed
+        ]
+
+    def _overlooked(self) -> Problem | None:
+        """A fault that a node's last group met fails the check, also where the test takes no notice of it."""
+        faults = {id(e): e for each in self.rounds for e in each.unsettled.values() if isinstance(e, ClusterFault)}
+        if not faults:
+            return None
+        nodes = tuple(dict.fromkeys(node for each in faults.values() for node in each.nodes))
+        first = next(iter(faults.values()))
+        return self._weigh(ClusterFault(some(map(str, faults.values()), 4), first.finding, nodes), None)
 
     def ended(self, error: BaseException | None) -> None:
         """Something else has called the test."""
@@ -130,7 +161,12 @@ class Assessment:
             each.gpu: GpuOutcome(outcome="failed", message=each.evidence) for each in culprits if each.gpu
         }
         if self.result.node is None:
-            self.result.blamed = sorted({*getattr(problem, "nodes", ()), *(each.node for each in culprits)})
+            self.result.blamed = sorted(
+                {
+                    *getattr(problem, "nodes", ()),
+                    *(each.node for each in culprits),
+                }
+            )
         if finding and culprits:
             self.suspicions += [Suspicion(finding=finding, **each._asdict()) for each in culprits]
         elif finding:
@@ -154,6 +190,12 @@ class Assessment:
         said = {warning.partition(": ")[2] for warning in self.result.warnings}
         if len(said) == 1 and len(self.result.warnings) == len(self.result.gpus) > 1:
             self.result.warnings = [f"all {count(len(self.result.gpus), 'GPU')}: {some(said)}"]
+
+
+@functools.lru_cache(maxsize=256)
+def gpu_outcome(outcome: Outcome, message: str) -> GpuOutcome:
+    """A large fleet has a hundred thousand that are equal. Whoever marks one takes a copy first."""
+    return GpuOutcome(outcome=outcome, message=message)
 
 
 def require_no_answer(value: object) -> None:

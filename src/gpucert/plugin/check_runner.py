@@ -1,140 +1,58 @@
-"""Running the items: each gets its probes' observations, and leaves a result on its pytest report."""
+"""Running the items of checks: each is assessed, and leaves a record."""
 
 import functools
 import gc
 import inspect
 import time
-from collections import Counter
 from collections.abc import Callable, Generator
-from typing import Any
 
 import pytest
-from _pytest.runner import runtestprotocol
-from pydantic import BaseModel
 
-from gpucert.checks import CURRENT
-from gpucert.common.errors import suggest
-from gpucert.inventory.node import GpuNode
-from gpucert.model.outcomes import Blocked, ClusterFault, CouldNotAsk
-from gpucert.model.results import CheckResult, Measurement, Sighting, Suspicion
+from gpucert.checks import CURRENT, Check
+from gpucert.model.outcomes import CouldNotAsk
+from gpucert.model.results import CheckResult
 from gpucert.plugin.assessment import Assessment
-from gpucert.plugin.collection import HALTED, case_of, check_of, node_of, subjects, work_of
+from gpucert.plugin.collection import HALTED, case_of, check_of, node_of
 from gpucert.plugin.endings import ASSESSMENT, Endings
-from gpucert.plugin.inputs import RunInputs
+from gpucert.plugin.observer import Observer
+from gpucert.plugin.record import Record
 from gpucert.plugin.recorder import Recorder
 from gpucert.probes.evidence import Evidence
-from gpucert.probes.probe import PROBES, in_order
-from gpucert.probes.shard import Shard
-from gpucert.report import live
+from gpucert.probes.exhibits import exhibits
 from gpucert.run.plan import Plan
 
-LOGS, LOG_TAIL = 3, 1500
 GC_THRESHOLD = 20_000
 """New objects between collections. At Python's 700, thousands of long-lived items are searched over and over."""
 
 
-class Record(BaseModel):
-    """What an item tells the controller."""
-
-    check: CheckResult
-    suspicions: list[Suspicion]
-    sightings: list[Sighting]
-    measurements: list[Measurement]
-
-
 class CheckRunner:
-    def __init__(self, plan: Plan, inputs: RunInputs) -> None:
-        self._plan, self._inputs = plan, inputs
-        self._shards: dict[int, Shard] = {}
-        self._items_left: Counter[str | None] = Counter()
-        self._trails: dict[str, Evidence] = {}
-        self._subjects = functools.cache(functools.partial(subjects, plan, inputs))
+    def __init__(
+        self,
+        plan: Plan,
+        subjects: Callable[[Check], dict[str, list[str]]],
+        observer: Observer,
+        deliver: Callable[[pytest.TestReport, Record], None],
+    ) -> None:
+        """`deliver` gets each item's last report, with its record."""
+        self._plan, self._subjects, self._observer, self._deliver = plan, subjects, observer, deliver
         self.abandoned: str | None = None
         """Once set, a node's item is not run but reported as an error with this message."""
 
     @pytest.hookimpl(trylast=True)
     def pytest_configure(self, config: pytest.Config) -> None:
         config.pluginmanager.register(Endings())
-        config.add_cleanup(self.close)
         gc.set_threshold(GC_THRESHOLD)
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         if self._plan.folder:
-            self._recorder = Recorder(session.config, self._plan.folder)
+            self._recorder = Recorder(session.config, self._plan.folder, self._plan.cluster)
 
-    def pytest_collection_finish(self, session: pytest.Session) -> None:
-        self._items_left.update(map(node_of, session.items))
+    def pytest_collection_finish(self) -> None:
         gc.freeze()  # the modules and the items stay to the end
-
-    def close(self) -> None:
-        while self._shards:
-            self._shards.popitem()[1].close()
-
-    @pytest.fixture(scope="session")
-    def plan(self) -> Plan:
-        """The config, the cluster as it was discovered, and the options of the run."""
-        return self._plan
-
-    @pytest.fixture
-    def node(self) -> GpuNode:
-        """The node that this item is about."""
-        return self._plan.cluster.nodes[self._node_name()]
-
-    @pytest.fixture(scope="session")
-    def observe(self) -> Callable[[str], object]:
-        """Gives what a probe observed on the item's node, or raises its problem."""
-
-        def observation(name: str) -> object:
-            node = self._node_name()
-            self._require_allowed(name, node)
-            shard = self._shard(self._item.session, node)
-            if not shard.runs(node, name):
-                raise CouldNotAsk(f"the probe '{name}' was not planned: take it as an argument, or name it in `probe=`")
-            for each in in_order([name]):
-                run = shard.result(node, each.name)
-                self._trails[each.name] = run.evidence
-            if isinstance(run.problem, ClusterFault):
-                check = check_of(self._item)
-                if run.reported or not (check and check.finding):
-                    raise Blocked(run.problem)
-                run.reported = True
-            if run.problem:
-                raise run.problem
-            return run.observation
-
-        return observation
-
-    def _node_name(self) -> str:
-        if not (name := node_of(self._item)):
-            raise CouldNotAsk(
-                "the test is about the whole cluster, and has no node; write a function that takes `node`"
-            )
-        return name
-
-    def _require_allowed(self, probe: str, node: str) -> None:
-        if probe not in PROBES:
-            raise CouldNotAsk(f"there is no probe named '{probe}'; {suggest(probe, PROBES)}")
-        if refusal := PROBES[probe].refusal(self._plan, node):
-            raise refusal
-
-    def _shard(self, session: pytest.Session, node: str) -> Shard:
-        number = self._plan.shard_of(node)
-        if number not in self._shards:
-            due = work_of(session.items).items()
-            work = {k: probes for k, probes in due if self._plan.shard_of(k) == number and self._items_left[k]}
-            self._shards[number] = Shard(self._plan, work, functools.partial(live.tell, self._plan.scratch))
-        return self._shards[number]
-
-    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
-        """Where nobody else reads the reports, only that with the record is passed on: one message, not five."""
-        if not (item.config.option.gpucert_alone and check_of(item)):
-            return None
-        item.ihook.pytest_runtest_logreport(report=runtestprotocol(item, log=False, nextitem=nextitem)[-1])
-        return True
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
-        self._item: Any = item  # for the fixtures: pytest builds `request` anew for each that asks
+        self._observer.begin(item)
         if not (check := check_of(item)):
             return (yield)
         node = node_of(item)
@@ -146,11 +64,10 @@ class CheckRunner:
             requirement=_requirement(getattr(item, "function", None)),
             stands_for=self._subjects(check).get(node, []) if node else [],
         )
-        item.stash[ASSESSMENT] = Assessment(
-            check, result, node=self._plan.cluster.nodes.get(node or ""), caught=(BaseException,)
-        )
+        about = self._plan.cluster.nodes.get(node or "")
+        item.stash[ASSESSMENT] = Assessment(check, result, [], about, (BaseException,), self._observer.rounds)
         CURRENT.set((result, None))
-        self._trails, self._started = {}, time.monotonic()
+        self._started = time.monotonic()
         return (yield)
 
     @pytest.hookimpl(specname="pytest_runtest_setup", tryfirst=True)
@@ -163,7 +80,7 @@ class CheckRunner:
             if problem := self._plan.reach.withdrawn(self._plan.cluster.nodes[node]):
                 raise problem
         if (check := check_of(item)) and check.probe:
-            self._require_allowed(check.probe, self._node_name())
+            self._observer.allowed(check.probe)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -173,33 +90,36 @@ class CheckRunner:
         if call.when == "teardown" and (assessment := item.stash.get(ASSESSMENT, None)):
             if assessment.result.message and (case := case_of(item)):
                 assessment.result.message = f"[{case}] {assessment.result.message}"
-            report.gpucert = self._record(assessment).model_dump_json()  # type: ignore[attr-defined]
             del item.stash[ASSESSMENT]
+            self._deliver(report, self._record(assessment))
         return report
 
     def _record(self, assessment: Assessment) -> Record:
-        result, trails = assessment.result, list(self._trails.values())
+        result, evidence = assessment.result, [each for own in self._observer.evidence.values() for each in own]
         result.seconds = round(time.monotonic() - self._started, 3)
-        shown = [each for each in trails if each.steps or each.attachments]
+        shown = [each for each in evidence if each.steps or each.attachments]
         if result.outcome in ("failed", "error"):
-            texts = [each for evidence in shown for each in evidence.attachments if isinstance(each.content, str)]
-            result.logs = {each.name: str(each.content)[-LOG_TAIL:] for each in texts[-LOGS:]}
-        if test := self._recorder.current:
-            self._recorder.writer.describe(test, result, shown, self._plan.cluster)
-            self._recorder.set_apart(test)
+            _add_exhibits(result, shown)
         record = Record(
             check=result,
             suspicions=assessment.suspicions,
-            sightings=[each.sighting for each in trails if each.sighting],
-            measurements=[measurement for each in trails for measurement in each.measurements],
+            sightings=[(each.node, each.sighting) for each in evidence if each.sighting],
+            measurements=[measurement for each in evidence for measurement in each.measurements],
+            gaps=assessment.gaps,
         )
-        for each in trails:  # told once is enough
+        self._recorder.describe(result, shown, record.gaps)
+        for each in evidence:  # told once is enough
             each.sighting, each.measurements = None, []
-        self._items_left[result.node] -= 1
-        if result.node and not self._items_left[result.node]:
-            for shard in self._shards.values():
-                shard.forget(result.node)
+        self._observer.end(result.node)
         return record
+
+
+def _add_exhibits(result: CheckResult, evidence: list[Evidence]) -> None:
+    """From the last probe on each node that is to blame. Those before it passed."""
+    gpus = [uuid for uuid, each in result.gpus.items() if each.outcome == result.outcome]
+    latest = {each.node: each for each in evidence if each.node in (result.node, *result.blamed)}
+    result.evidence = [exhibit for each in latest.values() for exhibit in exhibits(each, gpus)]
+    result.logs = {each.name: each.text for each in result.evidence if each.kind == "output"}
 
 
 @functools.cache

@@ -1,14 +1,16 @@
 """Which items there are: one for each check and subject, in the order in which a node gets to them."""
 
+import contextlib
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 import pytest
 
 from gpucert.checks import Check
+from gpucert.inventory.node import GpuNode
 from gpucert.model.outcomes import NotApplicable, Problem
 from gpucert.plugin.inputs import RunInputs
 from gpucert.plugin.own_tests import OwnTests
@@ -47,6 +49,12 @@ def needs_of(item: pytest.Item) -> list[str]:
         return []
     check = check_of(item)
     return [*getattr(item, "fixturenames", ()), *([check.probe] if check and check.probe else [])]
+
+
+def nodes_for(item: pytest.Item, nodes: Mapping[str, GpuNode]) -> list[str]:
+    """Those that its check applies to."""
+    check = check_of(item)
+    return [name for name, node in nodes.items() if check and check.applies(node)]
 
 
 def subjects(plan: Plan, inputs: RunInputs, check: Check) -> dict[str, list[str]]:
@@ -97,7 +105,19 @@ def work_of(items: Iterable[pytest.Item]) -> dict[str, list[Probe]]:
     for item in items:
         if node := node_of(item):
             fixtures[node] += needs_of(item)
-    return {node: probes for node, names in fixtures.items() if (probes := in_order(names))}
+    work = {node: [each for each in in_order(names) if not each.groups] for node, names in fixtures.items()}
+    return {node: probes for node, probes in work.items() if probes}
+
+
+def fleet_work_of(items: Iterable[pytest.Item], nodes: Mapping[str, GpuNode]) -> dict[str, list[Probe]]:
+    """The fleet probes that each node may take part in, each after the node probes that it takes."""
+    fixtures: dict[str, list[str]] = defaultdict(list)
+    for item in (each for each in items if not node_of(each)):
+        names = [each.name for each in in_order(needs_of(item)) if each.groups]
+        with contextlib.suppress(Exception):  # the item will report it
+            for node in nodes_for(item, nodes) if names else ():
+                fixtures[node] += names
+    return {node: in_order(names) for node, names in fixtures.items()}
 
 
 def _is_placeholder(item: pytest.Item) -> bool:
@@ -115,6 +135,9 @@ class Collection:
         self.inapplicable = False
         """A selected check applies to no node."""
         self.suites: dict[str, pytest.MarkDecorator] = {}
+        self.check_ids: set[str] = set()
+        """Of every check that there is, selected or not."""
+        self.subjects = functools.cache(functools.partial(subjects, plan, inputs))
         self._joins = functools.cache(lambda suite: _asked(suite.joins, plan) if suite.joins else False)
 
     def pytest_configure(self, config: pytest.Config) -> None:
@@ -129,7 +152,7 @@ class Collection:
     def _nodes(self, metafunc: pytest.Metafunc, check: Check) -> list[str]:
         if "node" not in metafunc.fixturenames:
             metafunc.fixturenames.insert(0, "node")
-        names = subjects(self._plan, self._inputs, check) if self._in_profile(metafunc.config, check) else {}
+        names = self.subjects(check) if self._in_profile(metafunc.config, check) else {}
         # Under plain pytest a selection, such as an item's id or --last-failed, must see every item first.
         return list(filter(self._in_shard, names) if metafunc.config.option.gpucert_alone else names)
 
@@ -155,6 +178,7 @@ class Collection:
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         if not (check := check_of(item)):
             return
+        self.check_ids.add(check.id)
         if check.suite.judges_measurements:
             self.gate.append(item)
         else:

@@ -12,7 +12,7 @@ from gpucert.kube.objects import NODES
 from gpucert.model.results import CheckResult, RunResult
 from gpucert.plugin import omissions
 from gpucert.plugin.inputs import RunInputs
-from gpucert.plugin.result_collector import ResultCollector
+from gpucert.plugin.session import Session
 from gpucert.records import ledger, waivers
 from gpucert.records.history import Past
 from gpucert.report import verdict
@@ -25,15 +25,16 @@ coverage_of = ledger.coverage
 def result(
     plan: Plan,
     inputs: RunInputs,
-    collector: ResultCollector,
+    session: Session,
     past: Past,
     *,
     started: float,
     interrupted: bool,
     leftovers: list[str],
 ) -> RunResult:
-    nodes, records = collector.nodes, collector.records
-    found = [(each.check, each.suspicions) for each in records] + [(each, []) for each in _vanished(inputs, collector)]
+    nodes, records = session.results.nodes, session.results.records
+    found = [(each.check, each.suspicions) for each in records]
+    found += [(each, []) for each in (*(gap for each in records for gap in each.gaps), *_vanished(inputs, session))]
     settled = settle(
         nodes,
         found,
@@ -42,14 +43,16 @@ def result(
         time.time(),
         withdrawn=_withdrawn(plan) if plan.config.expect.max_age else (),
         leftovers=leftovers,
-        probed=bool(collector.work),
+        probed=session.results.probed,
     )
     every_node = [*plan.cluster.nodes, *plan.cluster.unselected]
     notes = [
         *[verdict.SIMULATED] * plan.cluster.simulated,
         *([f"Only what run {inputs.rerun.run_id} left open was repeated."] if inputs.rerun else []),
         *settled.notes,
-        *filter(None, (waivers.misspelt(each, collector.check_ids, every_node) for each in plan.config.waivers)),
+        *filter(
+            None, (waivers.misspelt(each, session.collection.check_ids, every_node) for each in plan.config.waivers)
+        ),
         *([] if inputs.rerun else omissions.notes(nodes, settled.checks)),
         *plan.cluster.notes,
         *plan.notes,
@@ -77,7 +80,7 @@ def result(
         nodes_left_out=list(plan.cluster.unselected),
         checks=settled.checks,
         measurements=[measurement for each in records for measurement in each.measurements],
-        comparisons=collector.comparisons,
+        comparisons=session.comparisons,
         waivers=settled.waivers,
         busy=settled.busy,
     )
@@ -92,16 +95,16 @@ def _withdrawn(plan: Plan) -> set[str]:
     return plan.cluster.nodes.keys() - serving
 
 
-def _vanished(inputs: RunInputs, collector: ResultCollector) -> list[CheckResult]:
+def _vanished(inputs: RunInputs, session: Session) -> list[CheckResult]:
     """What a rerun cannot repeat has not healed. What the user deselects is another matter."""
     if not inputs.rerun or inputs.narrowed:
         return []
     repeated = {
-        (each.check.id, node) for each in collector.records for node in (each.check.node, *each.check.stands_for)
+        (each.check.id, node) for each in session.results.records for node in (each.check.node, *each.check.stands_for)
     }
     return [
         CheckResult(id=check, node=node, outcome="untested", message="the node is gone, or no longer gets this check")
         for check, subjects in inputs.rerun.subjects.items()
         for node, others in subjects
-        if not any((check, each) in repeated for each in (node, *others))
+        if not any((check, each) in repeated for each in (node, *others, None))
     ]

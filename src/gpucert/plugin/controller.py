@@ -22,12 +22,11 @@ from gpucert.inventory.discovery import Selection, discover
 from gpucert.kube import connection
 from gpucert.kube.throttle import Throttle
 from gpucert.model.results import RunResult
-from gpucert.plugin import conclusion, forks, target
-from gpucert.plugin.check_runner import CheckRunner
-from gpucert.plugin.collection import Collection
+from gpucert.plugin import conclusion, target
 from gpucert.plugin.guard import Guard
 from gpucert.plugin.inputs import RunInputs
-from gpucert.plugin.result_collector import ResultCollector
+from gpucert.plugin.session import Session
+from gpucert.plugin.workers import Workers
 from gpucert.probes import manifest
 from gpucert.records import runs
 from gpucert.report import dry_run, folder, pages, prometheus, stored, terminal, verdict
@@ -51,6 +50,7 @@ class _Run:
         self._config, self._options, self._screen = config, config.option, screen
         self._started = time.time()
         self._signals = 0
+        self._running: Session | None = None
         self._leftovers: list[str] = []
 
     def conduct(self, run_pytest: Callable[[], int]) -> int:
@@ -67,7 +67,7 @@ class _Run:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
 
         with contextlib.ExitStack() as stack:
-            stack.enter_context(forks.for_workers(self._config, workers := self._workers(looking)))
+            workers = self._workers(looking)
             run_folder = None if looking else stack.enter_context(folder.reserved(options.report_dir, run_id))
             scratch = Path(
                 stack.enter_context(tempfile.TemporaryDirectory(prefix="gpucert-", ignore_cleanup_errors=True))
@@ -88,7 +88,7 @@ class _Run:
                 disruptive=options.disruptive,
                 cluster=replace(cluster, simulated=cluster.simulated or options.sandbox),
                 workspace=workspace.inspect(api, config, run_id, openshift=cluster.openshift),
-                stop=Stop(scratch, time.time() + config.limits.duration if config.limits.duration else None),
+                stop=Stop(deadline=time.time() + config.limits.duration if config.limits.duration else None),
                 scratch=scratch,
                 folder=run_folder,
                 workers=workers,
@@ -100,23 +100,23 @@ class _Run:
             if not run_folder:
                 if not plan.workspace.unusable:
                     plan = replace(plan, taken=lease.rivals(api, cluster.nodes))
-                collector, status = self._session(plan, run_pytest)
-                if options.collectonly or collector.items is None:
+                session, status = self._session(plan, run_pytest)
+                if options.collectonly or session.items is None:
                     return status
-                return dry_run.show(self._screen, plan, collector.work, len(collector.items))
+                return dry_run.show(self._screen, plan, session.work, len(session.items))
 
             self._past = stored.history_of(run_folder.parent).of(cluster.server, plan.cluster.simulated)
             self._inputs = replace(self._inputs, last_passed=self._past.node_ages(plan.profile))
             stack.enter_context(self._catching_signals(plan.stop))
-            with setup.occupied(api, plan, manifest.anchor, patience, say, self._leftovers) as plan:
-                collector, status = self._session(plan, run_pytest)
-                if collector.items is None or status in (pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR):
+            with setup.occupied(api, plan, manifest.anchor, patience, say, self._leftovers, self._probing_on) as plan:
+                session, status = self._session(plan, run_pytest)
+                if session.items is None or status in (pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR):
                     return status
                 if self._signals:  # whoever sent the signal may not wait for the clean-up
-                    self._write(run_folder, self._result(plan, collector))
+                    self._write(run_folder, self._result(plan, session))
                 say(("Removing what the run created", "dim"))
                 pages.prepare()  # while the cluster is at it
-            result = self._result(plan, collector)
+            result = self._result(plan, session)
             written = self._write(run_folder, result, final=True)
             terminal.show(self._screen, result, run_folder if written else None)
             if config.pushgateway:
@@ -125,7 +125,10 @@ class _Run:
             if config.keep_runs and not mishaps.first():  # a whole run never makes way for part of one
                 with self._verdict_standing():
                     runs.prune(run_folder, config.keep_runs)
-            return verdict.exit_code(result) or (pytest.ExitCode.TESTS_FAILED if collector.others_failed else 0)
+            return verdict.exit_code(result) or (pytest.ExitCode.TESTS_FAILED if session.others_failed else 0)
+
+    def _probing_on(self) -> bool:
+        return bool(self._running and self._running.has_fleet_probes)
 
     def _write(self, run_folder: Path, result: RunResult, *, final: bool = False) -> bool:
         """Whether it could be written. The verdict is owed either way."""
@@ -158,32 +161,33 @@ class _Run:
             options.dist, options.maxworkerrestart = "each", "0"
         return int(options.numprocesses or 0)
 
-    def _session(self, plan: Plan, run_pytest: Callable[[], int]) -> tuple[ResultCollector, int]:
-        collection, runner = Collection(plan, self._inputs, worker=False), CheckRunner(plan, self._inputs)
-        collector = ResultCollector(
-            plan, self._inputs, collection, runner, self._screen if self._options.live else None
+    def _session(self, plan: Plan, run_pytest: Callable[[], int]) -> tuple[Session, int]:
+        session = self._running = Session(
+            self._config, plan, self._inputs, self._screen if self._options.live else None
         )
-        for plugin in (collection, runner, collector, Guard(self._config, plan.stop)):
-            self._config.pluginmanager.register(plugin)
+        collection = session.collection
+        self._config.pluginmanager.register(Guard(self._config, plan.stop))
+        if plan.workers:
+            self._config.pluginmanager.register(Workers(plan, self._inputs))
         try:
             status = run_pytest()
-            if collector.items is None and status == pytest.ExitCode.TESTS_FAILED:
+            if session.items is None and status == pytest.ExitCode.TESTS_FAILED:
                 raise GpucertError("the checks could not be collected")
             # Of a rerun, the gate may be all that is left, or its nodes may be gone.
             whole_rerun = self._inputs.rerun and not self._inputs.narrowed
-            if collector.items != [] or collection.inapplicable or whole_rerun or not plan.cluster.nodes:
-                return collector, status
+            if session.items != [] or collection.inapplicable or whole_rerun or not plan.cluster.nodes:
+                return session, status
             if self._inputs.rerun:
                 raise BadUsage(f"the selection leaves out all that run {self._inputs.rerun.run_id} left open")
         except pytest.UsageError as error:
             if "Unknown marker" not in str(error):
                 raise
         except Exception as error:
-            if not collector.items or len(collector.records) < len(collector.items):
+            if not session.items or len(session.results.records) < len(session.items):
                 raise
             if not isinstance(error, BrokenPipeError):  # which only says that the reader has gone, as `head` does
                 mishaps.note(mishaps.describe(error))
-            return collector, pytest.ExitCode.OK  # every check has its outcome, so there is a verdict to tell
+            return session, pytest.ExitCode.OK  # every check has its outcome, so there is a verdict to tell
         raise BadUsage(f"no check is selected; the suites are: {', '.join(collection.suites)}")
 
     @contextlib.contextmanager
@@ -208,11 +212,11 @@ class _Run:
             for number, handler in before.items():
                 signal.signal(number, handler)
 
-    def _result(self, plan: Plan, collector: ResultCollector) -> RunResult:
+    def _result(self, plan: Plan, session: Session) -> RunResult:
         result = conclusion.result(
             plan,
             self._inputs,
-            collector,
+            session,
             self._past,
             started=self._started,
             interrupted=bool(self._signals),

@@ -80,6 +80,8 @@ class Endings:
         if not (assessment := item.stash.get(ASSESSMENT, None)):
             return report
         error = call.excinfo.value if call.excinfo else None
+        if error is self._told and isinstance(report.longrepr, tuple):  # a skip is shown where the check stands
+            report.longrepr = (str(item.path), (item.location[1] or 0) + 1, report.longrepr[2])
         if self._calling:
             self._in_subtest = error
             return report
@@ -107,7 +109,7 @@ class Endings:
         if result.outcome in ("failed", "error"):
             self._told = pytest.fail.Exception(f"[{result.layer or 'error'}] {result.message}", pytrace=False)
         else:
-            self._told = pytest.skip.Exception(f"{result.outcome}: {result.message}", _use_item_location=True)
+            self._told = pytest.skip.Exception(f"{result.outcome}: {result.message}")
         raise self._told from None
 
 

@@ -12,9 +12,9 @@ from gpucert.gate.baseline import Baseline
 from gpucert.gate.rounds import Gated
 from gpucert.model.outcomes import Outcome
 from gpucert.model.results import NodeResult
-from gpucert.plugin.check_runner import Record
 from gpucert.plugin.collection import needs_of
-from gpucert.plugin.retest import Retest
+from gpucert.plugin.record import Record
+from gpucert.probes.fleet import FleetRunner
 from gpucert.probes.probe import in_order
 from gpucert.run.plan import Plan
 
@@ -33,15 +33,17 @@ def performance(
     nodes: list[NodeResult],
     done: list[tuple[pytest.Item, Record]],
     suites: Iterable[str],
+    retests: FleetRunner,
 ) -> Performance:
-    retest = Retest(plan)
     measurements = [each for _, record in done for each in record.measurements]
-    gated = rounds.gate(measurements, baseline, plan.config, retest)
+    gated = rounds.gate(measurements, baseline, plan.config, retests.measure_again)
 
     probes: dict[str, dict[str, set[Outcome]]] = defaultdict(lambda: defaultdict(set))
     for item, record in done:
         for probe in in_order(needs_of(item)) if baseline else ():
-            probes[probe.name][record.check.node or ""].add(record.check.outcome)
+            measured_on = dict.fromkeys(each.node for each in record.measurements)
+            for node in [record.check.node] if record.check.node else measured_on:
+                probes[probe.name][node].add(record.check.outcome)
     passed = {name for _, each in done if each.check.outcome == "passed" for name in (each.check.suite, each.check.id)}
     idle = {*suites, *(f"own.{each.name}" for each in plan.config.checks)} - passed
     scope = gaps.Scope(nodes, probes, plan.profile == "benchmark", not plan.selection, idle)
@@ -49,6 +51,6 @@ def performance(
     found += gaps.of_baseline(gated.series, baseline, scope) if baseline else []
     unsure = [wording.sentence(c, each) for c in gated.comparisons for each in c.changes if each.kind == "unconfirmed"]
     if unsure:
-        why = some(retest.problems, 2) or "the probe gave no such figure"
+        why = some(retests.problems, 2) or "the probe gave no such figure"
         found.append(f"a suspect could not be measured again ({why}): {some(unsure, 3)}")
     return Performance(gated, baseline, nodes, found)

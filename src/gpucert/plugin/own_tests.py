@@ -16,7 +16,7 @@ class OwnTests:
     def __init__(self, files: Sequence[Path], *, worker: bool = False) -> None:
         self._files, self._worker = files, worker
         self._mistakes: list[str] = []
-        self._modules = {file: own_files.module_of(file) for file in files}  # a worker that is no fork runs them here
+        self._modules = {file: own_files.module_of(file) for file in files}  # a worker runs them here
 
     def pytest_configure(self, config: pytest.Config) -> None:
         config.args = [*config.args, *map(str, self._files)]

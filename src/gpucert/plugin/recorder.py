@@ -1,84 +1,105 @@
-"""One Allure result for each item.
+"""One Allure result for each item, through the API that Allure offers to adapters.
 
-allure-pytest's listener still serves `allure.step`, `allure.attach` and the rest. Its pytest hooks stay out: they
-follow every fixture, which costs more than a check does, and some take time in proportion to the items before.
+allure-pytest's own recording stays off. It follows every fixture, which costs more than a check does, and it would
+write what a test attaches before that is scrubbed.
 """
 
 import functools
+import hashlib
 import uuid
 from collections import Counter
 from collections.abc import Generator
 from pathlib import Path
-from typing import Any
 
+import allure
 import allure_commons
 import pytest
 from allure_commons import model2
-from allure_commons.utils import md5, now
-from allure_pytest import utils
-from allure_pytest.listener import AllureListener
 
+from gpucert.inventory.discovery import Cluster
+from gpucert.model.results import CheckResult
 from gpucert.plugin.collection import node_of
-from gpucert.report import allure
+from gpucert.probes.evidence import Evidence
+from gpucert.report.allure import Writer
+from gpucert.report.allure_calls import AllureCalls, now
 
 
 class Recorder:
-    def __init__(self, config: pytest.Config, run_folder: Path) -> None:
-        self.writer = allure.Writer(run_folder)
-        self._of_function: dict[str, dict[str, Any]] = {}
+    def __init__(self, config: pytest.Config, run_folder: Path, cluster: Cluster) -> None:
+        self._writer, self._cluster = Writer(run_folder), cluster
+        self._calls = AllureCalls(self._writer)
         self._histories: Counter[str | None] = Counter()
-        helpers = [self.writer]
-        listener: AllureListener = config.pluginmanager.get_plugin("allure_listener")
-        if listener is None:  # with --alluredir it is there already, hooks and all
-            helpers.append(listener := AllureListener(config))
-            config.pluginmanager.register(self)
-        self._reporter = listener.allure_logger
-        for each in helpers:
-            allure_commons.plugin_manager.register(each)
-            config.add_cleanup(functools.partial(allure_commons.plugin_manager.unregister, each))
-
-    @property
-    def current(self) -> model2.TestResult | None:
-        found: model2.TestResult | None = self._reporter.get_test(None)
-        return found
-
-    def set_apart(self, test: model2.TestResult) -> None:
-        """Allure takes results with one history for retries, and would show only the last case of a check."""
-        self._histories[test.historyId] += 1
-        if (number := self._histories[test.historyId]) > 1:
-            test.historyId = md5(f"{test.historyId} {number}")
+        self._mirrored = bool(config.getoption("--alluredir", None))
+        config.pluginmanager.register(self)
+        allure_commons.plugin_manager.register(self._calls)
+        config.add_cleanup(functools.partial(allure_commons.plugin_manager.unregister, self._calls))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
-        test = model2.TestResult(item.name, start=now(), uuid=str(uuid.uuid4()), historyId=md5(item.nodeid))
-        for key, value in self._declared(item).items():
-            setattr(test, key, list(value) if isinstance(value, list) else value)
-        if node := node_of(item):
-            test.parameters.append(model2.Parameter("node", repr(node)))
-        self._reporter.schedule_test(test.uuid, test)
+        self._item = item
+        self._calls.test = self._test = _begun(item, node_of(item))
         try:
             return (yield)
         finally:
-            test.stop = now()
-            self._reporter.close_test(test.uuid)
+            self._calls.test = None
+            self._end(self._test)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         """The status of a test that is no check. A check's is set from its result."""
-        if (test := self.current) and test.status in (None, "passed"):
+        if (test := self._calls.test) and test.status in (None, "passed"):
             test.status = report.outcome
             if report.failed:
                 test.statusDetails = model2.StatusDetails(trace=report.longreprtext)
 
-    def _declared(self, item: pytest.Item) -> dict[str, Any]:
-        """What the items of one function have in common."""
-        if (function := item.nodeid.partition("[")[0]) not in self._of_function:
-            labels = [*utils.allure_labels(item), ("package", utils.allure_package(item)), ("framework", "pytest")]
-            self._of_function[function] = {
-                "fullName": utils.allure_full_name(item),
-                "testCaseId": md5(utils.allure_full_name(item)),
-                "titlePath": list(utils.allure_title_path(item)),
-                "description": utils.allure_description(item),
-                "labels": [model2.Label(*each) for each in labels],
-                "links": [model2.Link(*each) for each in utils.allure_links(item)],
-            }
-        return self._of_function[function]
+    def describe(self, check: CheckResult, evidence: list[Evidence], gaps: list[CheckResult]) -> None:
+        self._calls.test = None
+        self._writer.describe(self._test, check, evidence, self._cluster)
+        for each in gaps:
+            self._writer.describe(test := _begun(self._item, each.node), each, [], self._cluster)
+            self._end(test)
+        if self._mirrored:
+            self._mirror(check)
+
+    def _mirror(self, check: CheckResult) -> None:
+        """With --alluredir, allure-pytest records the item too."""
+        allure.dynamic.title(self._test.name)
+        for each in (each for each in self._test.labels if each.name in ("parentSuite", "suite", "subSuite")):
+            allure.dynamic.label(each.name, each.value)
+        for exhibit in check.evidence:
+            allure.attach(exhibit.text, exhibit.name, allure.attachment_type.TEXT)
+
+    def _end(self, test: model2.TestResult) -> None:
+        """Allure takes results with one history for retries, and would show only the last case of a check."""
+        self._histories[test.historyId] += 1
+        if (number := self._histories[test.historyId]) > 1:
+            test.historyId = _digest(f"{test.historyId} {number}")
+        test.stop = now()
+        self._writer.write_item(test)
+
+
+def _begun(item: pytest.Item, node: str | None) -> model2.TestResult:
+    path, _, name = item.nodeid.partition("[")[0].partition("::")
+    package = path.removesuffix(".py").replace("/", ".")
+    labels = [model2.Label("package", package), model2.Label("framework", "pytest")]
+    links = []
+    for mark in item.iter_markers():  # those that Allure's decorators set
+        if mark.name == "allure_label":
+            labels += [model2.Label(mark.kwargs["label_type"], each) for each in mark.args]
+        elif mark.name == "allure_link":
+            links.append(model2.Link(mark.kwargs["link_type"], mark.args[0], mark.kwargs["name"]))
+    return model2.TestResult(
+        item.name,
+        start=now(),
+        uuid=str(uuid.uuid4()),
+        historyId=_digest(item.nodeid),
+        testCaseId=_digest(f"{package}#{name}"),
+        fullName=f"{package}#{name}",
+        titlePath=path.split("/"),
+        parameters=[model2.Parameter("node", repr(node))] if node else [],
+        labels=labels,
+        links=links,
+    )
+
+
+def _digest(text: str) -> str:
+    return hashlib.md5(text.encode(errors="replace"), usedforsecurity=False).hexdigest()

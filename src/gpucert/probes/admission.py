@@ -10,8 +10,8 @@ from gpucert.diagnosis import rules
 from gpucert.kube.client import Api, ApiError
 from gpucert.kube.objects import PODS, Kind, Obj, merged
 from gpucert.model.outcomes import ClusterFault, Untested
-from gpucert.run.plan import Plan
-from gpucert.run.workspace import PRIORITIES
+from gpucert.run.stop import Stop
+from gpucert.run.workspace import PRIORITIES, Workspace
 
 CREATING_AT_ONCE = 16
 """More would only open connections, and crowd out the news of the pods that are there already."""
@@ -31,8 +31,9 @@ class Refused(Untested):
 
 
 class Admission:
-    def __init__(self, api: Api, plan: Plan) -> None:
-        self._api, self._plan = api, plan
+    def __init__(self, api: Api, workspace: Workspace, stop: Stop, patience: float) -> None:
+        """`patience` is how long a refusal that may pass is put up with."""
+        self._api, self._workspace, self._stop, self._patience = api, workspace, stop, patience
         self._vetted: set[tuple[object, ...]] = set()
         self._blocked: dict[Kind, ClusterFault] = {}
         """By a webhook that stayed away for all of `timeouts.api`. No other node need wait that long again."""
@@ -52,7 +53,7 @@ class Admission:
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(may_pass),
             wait=tenacity.wait_exponential(0.1, max=2),
-            stop=tenacity.stop_before_delay(self._plan.config.timeouts.schedule),
+            stop=tenacity.stop_before_delay(self._patience),
             reraise=True,
         )
         try:
@@ -68,8 +69,8 @@ class Admission:
     def _create_in_turn(self, kind: Kind, body: Obj, dry_run: bool) -> Obj:
         in_turn = self._turns.acquire(timeout=QUEUE_SECONDS)
         try:
-            self._plan.stop.raise_if_requested()
-            return self._api.create(kind.path(self._plan.workspace.namespace), body, dry_run=dry_run)
+            self._stop.raise_if_requested()
+            return self._api.create(kind.path(self._workspace.namespace), body, dry_run=dry_run)
         finally:
             if in_turn:
                 self._turns.release()
@@ -81,9 +82,9 @@ class Admission:
         with self._lock:
             if sort in self._vetted:
                 return
-            trial = merged(pod, {"metadata": {"name": self._plan.workspace.name("trial")}})
+            trial = merged(pod, {"metadata": {"name": self._workspace.name("trial")}})
             spec = self.create(PODS, trial, dry_run=True)["spec"]
-            role = next(k for k, name in self._plan.workspace.priority_classes.items() if name == sort[0])
+            role = next(k for k, name in self._workspace.priority_classes.items() if name == sort[0])
             wanted = PRIORITIES[role]
             if (spec.get("priority"), spec.get("preemptionPolicy")) != (wanted["value"], wanted["preemptionPolicy"]):
                 raise Untested(

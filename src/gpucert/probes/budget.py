@@ -19,6 +19,10 @@ class Demand:
     gpus: int = 0
     seconds: float = 0
 
+    def __add__(self, other: "Demand") -> "Demand":
+        """Of two at the same time."""
+        return Demand(self.pods + other.pods, self.gpus + other.gpus, max(self.seconds, other.seconds))
+
     def exceeds(self, limits: Limits) -> str | None:
         for key in ("gpus", "pods"):
             if (limit := getattr(limits, key)) and (needed := getattr(self, key)) > limit:

@@ -4,7 +4,7 @@ import contextlib
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from gpucert.inventory.claims import Claims
@@ -15,7 +15,7 @@ from gpucert.kube.objects import EVENTS, NODES, PODS, Obj, dig, name_of
 from gpucert.kube.watch import Watch
 from gpucert.probes.pod import Pod
 from gpucert.probes.waiting_tenants import WaitingTenants
-from gpucert.run.plan import Plan
+from gpucert.run.site import Site
 
 
 @dataclass
@@ -34,15 +34,16 @@ class NodeView:
 
 
 class ClusterCache:
-    def __init__(self, api: Api, plan: Plan, nodes: Iterable[str]) -> None:
-        self.views = {name: NodeView(plan.cluster.nodes[name]) for name in nodes}
+    def __init__(self, api: Api, site: Site, numbers: Mapping[str, int]) -> None:
+        """`numbers` has the nodes to follow, each with the number that its objects are named by."""
+        self.views = {name: NodeView(site.cluster.nodes[name]) for name in numbers}
         self.pods_version: str | None = None
         """That of the latest change to one of the run's pods."""
-        self.claims = Claims(api, plan.cluster.dra_version) if plan.cluster.dra_version else None
-        self.waiting, self.known = WaitingTenants(api), plan.config.resources
-        self._by_number = {str(plan.numbers[name]): view for name, view in self.views.items()}
-        self._name = re.compile(re.escape(plan.workspace.name("n")) + r"(\d+)-")
-        space, only = plan.workspace, f"metadata.name={next(iter(self.views))}" if len(self.views) == 1 else None
+        self.claims = Claims(api, site.cluster.dra_version) if site.cluster.dra_version else None
+        self.waiting, self.known = WaitingTenants(api), site.config.resources
+        self._by_number = {str(numbers[name]): view for name, view in self.views.items()}
+        self._name = re.compile(re.escape(site.workspace.name("n")) + r"(\d+)-")
+        space, only = site.workspace, f"metadata.name={next(iter(self.views))}" if len(self.views) == 1 else None
         with contextlib.ExitStack() as stack:
             self.watches = [
                 stack.enter_context(Watch(api, path, store, **query))

@@ -3,27 +3,25 @@
 import contextlib
 import itertools
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from typing import TypeVar
 
 from gpucert import compat, scrub
-from gpucert.common.text import excerpt, some
+from gpucert.common.text import excerpt
 from gpucert.diagnosis import findings, rules
 from gpucert.diagnosis.rules import explain
 from gpucert.inventory.node import Fit, GpuNode, Resource
-from gpucert.inventory.occupancy import occupancy
 from gpucert.kube import watch
 from gpucert.kube.client import Api, ApiError
 from gpucert.kube.objects import JOBS, PODS, Kind, Obj, dig, labels_of, merged, name_of, requested
-from gpucert.model.outcomes import ClusterFault, CouldNotAsk, Finding, Problem, Unavailable, Untested, Withdrawn
+from gpucert.model.outcomes import ClusterFault, CouldNotAsk, Finding, Problem, Untested
 from gpucert.parsers import transcript
 from gpucert.probes import claims, manifest, pending
 from gpucert.probes.admission import Admission
 from gpucert.probes.budget import Budget
 from gpucert.probes.cache import ClusterCache
 from gpucert.probes.evidence import Evidence
+from gpucert.probes.node_watch import NodeWatch
 from gpucert.probes.pod import Pod, Stage
-from gpucert.probes.waiting_tenants import cannot_preempt
 from gpucert.run import permissions
 from gpucert.run.plan import Plan
 
@@ -32,10 +30,11 @@ T = TypeVar("T")
 LOG_BYTES = 4 * 2**20
 WATCHED_TICK = 1.0
 """A watch tells of each change to a pod, so hundreds of waiting threads need wake only to notice an interrupt."""
-_NOT_IN_TIME = Finding("unknown", "What a probe waits for does not come", findings.DESCRIBE)
 
 
-class ProbeContext:
+class ProbeContext(NodeWatch):
+    """A probe's first argument. What it creates is removed when the probe ends, however that is."""
+
     trail = compat.moved_to("evidence")
 
     def __init__(
@@ -48,15 +47,13 @@ class ProbeContext:
         node: GpuNode,
         evidence: Evidence,
     ) -> None:
-        self.api, self.plan, self.node, self.evidence = api, plan, node, evidence
-        self.config, self.step = plan.config, evidence.step
-        self.turn_to_pull = budget.turn_to_pull
-        self._cache, self._view, self._admission = cache, cache.views[node.name], admission
-        self._prefix = f"n{plan.numbers[node.name]}-{evidence.name.replace('_', '-')}{plan.attempt or ''}-"
+        super().__init__(api, plan, cache, node, evidence.name)
+        self.evidence, self.step, self.turn_to_pull = evidence, evidence.step, budget.turn_to_pull
+        self._admission = admission
         self._numbers = itertools.count(1)
         self._created: list[tuple[Kind, Obj]] = []
         self._deleted: set[str] = set()
-        self._image_key = "vectoradd"
+        self._gpus: dict[Pod, str] = {}
 
     # Creating
 
@@ -80,18 +77,27 @@ class ProbeContext:
         bodies = [claims.template(self.plan.site, self.node, self.name(), resource, each, selector) for each in sizes]
         return claims.using(*(name_of(self.create(kind, each)) for each in bodies))
 
-    def launch(self, pod: Obj) -> Pod:
+    def vet(self, pod: Obj) -> None:
+        """Raise if the cluster would refuse this sort of pod, or let it evict a tenant."""
         self._admission.vet(pod)
+
+    def launch(self, pod: Obj, gpu: str | None = None) -> Pod:
+        """Create a pod, without waiting for it. With `gpu`, its whole log is that GPU's evidence."""
+        self.vet(pod)
         created = self._view.pod(self.create(PODS, pod))
         created.image_key = self._image_key
         created.slots = sum(requested(pod, each.name) for each in self.node.resources)
+        if gpu:
+            self._gpus[created] = gpu
         return created
 
     def launch_job(self, pod: Obj) -> Obj:
-        self._admission.vet(pod)
+        """Create a Job of one such pod."""
+        self.vet(pod)
         return self.create(JOBS, manifest.job(self.plan.site, pod))
 
     def create(self, kind: Kind, body: Obj) -> Obj:
+        """Create an object in the run's namespace."""
         self.guard()
         self._created.append((kind, body))  # before the request, whose reply may be lost
         return self._admission.create(kind, body)
@@ -102,37 +108,11 @@ class ProbeContext:
 
     # Waiting
 
-    def wait(
-        self, awaited: str, look: Callable[[], T | None], timeout: float, otherwise: Finding, tick: float = watch.TICK
-    ) -> T:
-        """Wait for something on this node. If the time runs out, the cluster is at fault."""
-
-        def guarded() -> T | None:
-            self.guard()
-            return look()
-
-        try:
-            return watch.wait(awaited, guarded, timeout=timeout, news=self._view.news, state=self._state, tick=tick)
-        except watch.TimedOut as error:
-            if not all(each.current for each in self._cache.watches):
-                raise CouldNotAsk(f"the API server was out of reach: {error}") from None
-            raise explain(str(error), otherwise, self._image_key, "event") from None
-
-    def give_time(self, awaited: str, look: Callable[[], T | None], timeout: float) -> T | None:
-        """A wait that gives None if the time runs out, and so leaves it to the check to say what is wrong."""
-        try:
-            return self.wait(awaited, look, timeout, _NOT_IN_TIME)
-        except ClusterFault as fault:
-            if fault.finding != _NOT_IN_TIME:
-                raise
-            return None
-
     def until(self, pod: Pod, goal: Stage, run_seconds: float | None = None) -> None:
         """Follow a pod to a stage, with each stage's own time limit. A state that cannot recover ends this at once."""
         limits = self.config.timeouts
         silent_start = findings.NOT_PREPARED if "resourceClaims" in pod.obj["spec"] else findings.NOT_STARTED
         stages = {
-            Stage.SCHEDULING: ("to be scheduled", limits.schedule, findings.NOT_SCHEDULED),
             Stage.STARTING: ("to start", limits.start, silent_start),
             Stage.PULLING: ("to have its image pulled", limits.pull, findings.NOT_PULLED),
         }
@@ -148,13 +128,18 @@ class ProbeContext:
         while (stage := pod.stage) < goal:
             verb, timeout, finding = stages.get(stage, ("to finish", run_seconds or limits.run, findings.HUNG))
             try:
-                self.wait(f"pod {pod.name} {verb}", moved_on, timeout, finding, WATCHED_TICK)
+                if stage == Stage.SCHEDULING:
+                    self.await_scheduler(f"pod {pod.name} to be scheduled", moved_on, [pod], tick=WATCHED_TICK)
+                else:
+                    self.wait(f"pod {pod.name} {verb}", moved_on, timeout, finding, WATCHED_TICK)
             except ClusterFault as fault:
-                if fault.finding == findings.NOT_SCHEDULED:
-                    self.excuse_pending(pod, finally_=True)
-                    if pending.lacking(pod):
-                        raise ClusterFault(str(fault), findings.PHANTOM) from None
-                elif fault.finding == findings.HUNG and (command := transcript.unfinished(self.log(pod))):
+                if fault.finding == findings.NOT_SCHEDULED and pending.lacking(pod):
+                    raise ClusterFault(str(fault), findings.PHANTOM) from None
+                if (
+                    not fault.nodes
+                    and fault.finding == findings.HUNG
+                    and (command := transcript.unfinished(self.log(pod)))
+                ):
                     raise ClusterFault(f"'{command}' never returned: {fault}", findings.HUNG) from None
                 raise
         self.require_sound(pod)
@@ -162,7 +147,25 @@ class ProbeContext:
             ending = f"the probe ended with exit {pod.ended.get('exitCode')}: {rules.decisive(self.log(pod), 'probe')}"
             raise explain(ending, findings.CRASHED, pod.image_key, "probe")
 
+    def await_scheduler(
+        self,
+        awaited: str,
+        look: Callable[[], T | None],
+        pods: Iterable[Pod],
+        otherwise: Finding = findings.NOT_SCHEDULED,
+        tick: float = watch.TICK,
+    ) -> T:
+        """Wait for `timeouts.schedule`. Running out is no fault if one of the pods has an excuse for being Pending."""
+        try:
+            return self.wait(awaited, look, self.config.timeouts.schedule, otherwise, tick)
+        except ClusterFault as fault:
+            for pod in pods if fault.finding == otherwise else ():
+                self.excuse_pending(pod, finally_=True)
+            raise
+
     def pod_of(self, job: Obj) -> Pod:
+        """Wait until a Job has its pod."""
+
         def made() -> Pod | None:
             pod = next((each for each in self.pods if labels_of(each.obj).get("job-name") == name_of(job)), None)
             events = list(self._view.events[name_of(job)].values())
@@ -183,77 +186,16 @@ class ProbeContext:
                 raise Untested(f"Job {name_of(job)} stayed suspended: {'; '.join(said)}") from None
             raise
 
-    def guard(self) -> None:
-        """Raise if there is no point in going on with this node."""
-        self.plan.stop.raise_if_requested()
-        for each in self._cache.watches:
-            each.raise_if_lost()
-        if (node := self._view.node) is None or node.leaving:
-            raise Withdrawn("the node was removed during the run")
-        if not node.ready:
-            raise self.plan.reach.withdrawn(node) or ClusterFault(node.condition, findings.NODE_DOWN)
-        if not self._view.gave_way_to and cannot_preempt(self.node) and any(not each.deleted for each in self.pods):
-            self._view.gave_way_to = self._cache.waiting.take(self.node)
-        if self._view.gave_way_to:
-            raise Unavailable(f"the probes gave way to {self._view.gave_way_to}, which cannot preempt them")
-
-    def require_sound(self, pod: Pod) -> None:
-        if problem := pod.trouble():
-            raise problem
-        if pod.node not in (None, self.node.name):
-            raise ClusterFault(f"a pod meant for {self.node.name} was bound to {pod.node}", findings.MISPLACED)
-
     def excuse_pending(self, pod: Pod, *, finally_: bool = False) -> None:
         """Raise if a pod is unscheduled for a reason that is not the scheduler's fault."""
         if excuse := pending.excuse(pod, self.node, self.plan.cluster.denied, finally_=finally_):
             raise excuse
         self.require_undisturbed(freed_too=False)
 
-    def require_undisturbed(self, *, freed_too: bool = True) -> None:
-        """Raise if the number of free slots is no longer what the probe counted on."""
-        now = self.look_again()
-        for before, after in zip(self.node.every_resource, now.every_resource, strict=True):
-            if after.allocatable < before.allocatable:
-                finding = findings.UNHEALTHY if after.allocatable else findings.NOT_ADVERTISED
-                raise ClusterFault(f"{after.name} fell from {before.allocatable} to {after.allocatable}", finding)
-            if now.free(after) < self.node.free(before) or (freed_too and now.free(after) > self.node.free(before)):
-                raise Unavailable(f"tenants came or went during the check; GPUs are held by: {some(now.holders)}")
-        if problem := self.plan.reach.obstacle(now, now.every_resource):
-            raise problem
-
-    @property
-    def live(self) -> GpuNode:
-        """What the Node object says now."""
-        return self._view.node or self.node
-
-    def look_again(self) -> GpuNode:
-        """The node as it is now, with its tenants."""
-        self.guard()
-        live = self.live
-        amounts = {each.name: each for each in live.resources}
-        resources = tuple(
-            each
-            if each.claimed
-            else replace(amounts.get(each.name, replace(each, allocatable=0)), sharing=each.sharing)
-            for each in self.node.resources
-        )
-        node = replace(
-            self.node, cordoned=live.cordoned, taints=live.taints, disk_pressure=live.disk_pressure, resources=resources
-        )
-        run_id, dra_version, cache = self.plan.workspace.run_id, self.plan.cluster.dra_version, self._cache
-        return occupancy(self.api, node, run_id, dra_version, cache.pods_version, cache.claims).applied_to(node)
-
-    def _state(self) -> str:
-        return excerpt("; ".join(dict.fromkeys(str(pod) for pod in self.pods if not pod.gone)) or "no pod", 800)
-
     # Reading
 
-    @property
-    def pods(self) -> list[Pod]:
-        prefix = self.plan.workspace.name(self._prefix)
-        return [pod for name, pod in list(self._view.pods.items()) if name.startswith(prefix)]
-
     def log(self, pod: Pod) -> str:
+        """What the pod has printed, up to 4 MiB."""
         path = PODS.path(self.plan.workspace.namespace, pod.name) + "/log"
         pod.log = self.api.text(path, container="probe", limitBytes=LOG_BYTES)
         return pod.log
@@ -274,6 +216,7 @@ class ProbeContext:
     # Ending
 
     def delete(self, kind: Kind, obj: Obj) -> None:
+        """Delete an object gracefully, without waiting."""
         if (name := name_of(obj)) not in self._deleted:
             self.api.delete(kind.path(self.plan.workspace.namespace, name))
             self._deleted.add(name)
@@ -289,23 +232,25 @@ class ProbeContext:
         self._await_gone(lambda: leaving)
 
     def close(self, problem: Problem | None) -> None:
-        """Collect the evidence, and then remove what the probe made."""
-        quick = self.api.with_patience(0)
-        self.evidence.measurements = list(map(scrub.document, self.evidence.measurements))  # as a baseline holds them
+        """The engine calls it: collect the evidence, and then remove what the probe made."""
+        self.begin_closing(problem)
+        self.end_closing()
+
+    def begin_closing(self, problem: Problem | None) -> None:
+        quick, evidence = self.api.with_patience(0), self.evidence
+        evidence.measurements = list(map(scrub.document, evidence.measurements))  # as a baseline holds them
         for _, body in self._created:
-            self.evidence.attach(f"{name_of(body)}.yaml", body)
+            evidence.keep_manifest(body)
         for pod in self.pods:
             if problem and pod.log is None and pod.stage >= Stage.RUNNING and not pod.gone:
                 with contextlib.suppress(ApiError):
                     path = PODS.path(self.plan.workspace.namespace, pod.name) + "/log"
                     pod.log = quick.text(path, container="probe", limitBytes=LOG_BYTES)
-            if pod.log is not None:
-                self.evidence.attach(f"{pod.name}.log", pod.log)
-            self.evidence.attach(f"{pod.name} events", list(pod.events.values()))
-            if problem:
-                self.evidence.attach(f"{pod.name} status", pod.obj.get("status", {}))
+            evidence.keep_pod(pod, with_status=bool(problem), gpu=self._gpus.get(pod))
         for kind, body in reversed(self._created):
             self.delete(kind, body)
+
+    def end_closing(self) -> None:
         if self.pods:
             self._await_gone(lambda: self.pods)
         for pod in self.pods:

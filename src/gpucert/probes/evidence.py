@@ -6,8 +6,14 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+import yaml
+
 from gpucert import scrub
-from gpucert.model.results import Measurement, Sighting
+from gpucert.kube.objects import Obj, name_of
+from gpucert.model.results import ExhibitKind, Measurement, Sighting
+from gpucert.probes.pod import Pod
+
+_DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 
 @dataclass
@@ -19,17 +25,35 @@ class Step:
 
 
 class Attachment:
-    def __init__(self, name: str, content: object, stored_as: str | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        content: object,
+        stored_as: str | None = None,
+        *,
+        kind: ExhibitKind | None = None,
+        about: str | None = None,
+        gpu: str | None = None,
+    ) -> None:
+        """`about` names the object whose `kind` of evidence it is. With `gpu`, all of it is that one's."""
         self.name, self._given, self.stored_as = name, content, stored_as
+        self.kind, self.about, self.gpu = kind, about, gpu
 
     @functools.cached_property
     def content(self) -> object:
         """Text, or data to be shown as YAML. It is scrubbed when asked for, which on a large fleet few are."""
         return scrub.attachment(self._given)
 
+    @property
+    def text(self) -> str:
+        content = self.content
+        return content if isinstance(content, str) else yaml.dump(content, Dumper=_DUMPER, sort_keys=False, width=120)
+
 
 @dataclass
 class Evidence:
+    """Of one probe on one node."""
+
     name: str
     steps: list[Step] = field(default_factory=list)
     attachments: list[Attachment] = field(default_factory=list)
@@ -37,6 +61,9 @@ class Evidence:
     measurements: list[Measurement] = field(default_factory=list)
     start: float = field(default_factory=time.time)
     stop: float = 0
+    node: str = ""
+    parts: dict[str, str] = field(default_factory=dict)
+    """The GPU of each device that is a part of one, and that a script's commands are named after."""
 
     @contextlib.contextmanager
     def step(self, title: str) -> Iterator[None]:
@@ -49,5 +76,17 @@ class Evidence:
         finally:
             step.stop = time.time()
 
-    def attach(self, name: str, content: object) -> None:
-        self.attachments.append(Attachment(name, content))
+    def attach(self, name: str, content: object, gpu: str | None = None) -> None:
+        """Add text or data to the reports. With `gpu`, a check that fails on that GPU shows it as its own output."""
+        self.attachments.append(Attachment(name, content, kind="output" if gpu else None, gpu=gpu))
+
+    def keep_manifest(self, body: Obj) -> None:
+        self.attachments.append(Attachment(f"{name_of(body)}.yaml", body, kind="manifest", about=name_of(body)))
+
+    def keep_pod(self, pod: Pod, *, with_status: bool, gpu: str | None = None) -> None:
+        name, add = pod.name, self.attachments.append
+        if pod.log is not None:
+            add(Attachment(f"{name}.log", pod.log, kind="output", about=name, gpu=gpu))
+        add(Attachment(f"{name} events", list(pod.events.values()), kind="events", about=name))
+        if with_status:
+            add(Attachment(f"{name} status", pod.obj.get("status", {}), kind="status", about=name))

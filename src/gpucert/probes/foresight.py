@@ -3,26 +3,28 @@
 from collections.abc import Iterable
 
 from gpucert.common.text import excerpt
+from gpucert.config import Config
 from gpucert.inventory.node import GpuNode
 from gpucert.model.outcomes import FINE
 from gpucert.probes.budget import Demand
 from gpucert.probes.probe import Probe
 from gpucert.probes.problems import as_problem
-from gpucert.run.plan import Plan
 
 
-def foresee(plan: Plan, node: GpuNode, probes: Iterable[Probe]) -> tuple[list[tuple[Probe, Demand]], list[str]]:
+def foresee(
+    node: GpuNode, probes: Iterable[Probe], config: Config, disturbable: str | None
+) -> tuple[list[tuple[Probe, Demand]], list[str]]:
     """Those that would start pods, each with its demand; and why any other could not run."""
     demands, reasons = [], []
     for probe in probes:
         try:
-            if refusal := probe.refusal(plan, node.name):
+            if refusal := probe.refusal(node.name, disturbable):
                 reasons.append(str(refusal))
                 continue
             if probe.wants:
                 probe.wants(node)
             if probe.demand:
-                demands.append((probe, probe.demand_on(node, plan.config)))
+                demands.append((probe, probe.demand_on(node, config)))
         except KeyboardInterrupt:
             raise
         except BaseException as error:

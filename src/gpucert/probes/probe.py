@@ -1,5 +1,6 @@
 """Declaring a probe: a function that works on one node and returns what it observed."""
 
+import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -12,8 +13,8 @@ from gpucert.config import Config
 from gpucert.inventory.node import GpuNode, Resource
 from gpucert.model.outcomes import Untested
 from gpucert.probes.budget import Demand
+from gpucert.probes.rounds import Grouping
 from gpucert.run.permissions import Use
-from gpucert.run.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -35,12 +36,14 @@ class Probe:
     """It starts no CUDA where tenants use MPS. Any other probe is kept off such a node."""
     disruptive: bool = False
     """It changes what the run did not create, and so runs only on the node that `--disruptive` is given for."""
+    groups: Grouping | None = None
+    """That of a fleet probe, which the controller runs on groups of nodes."""
 
-    def refusal(self, plan: Plan, node: str) -> Untested | None:
+    def refusal(self, node: str, disturbable: str | None) -> Untested | None:
         """Why it may not run on a node: it would disturb that, or needs a probe that would."""
-        if self.disruptive and (refusal := refusal_to_disturb(plan, node, f"the probe '{self.name}'")):
-            return refusal
-        needed = (PROBES[each].refusal(plan, node) for each in self.needs if each not in self.optional)
+        if self.disruptive and node != disturbable:
+            return refusal_to_disturb(f"the probe '{self.name}'")
+        needed = (PROBES[each].refusal(node, disturbable) for each in self.needs if each not in self.optional)
         return next(filter(None, needed), None)
 
     def demand_on(self, node: GpuNode, config: Config) -> Demand:
@@ -48,17 +51,19 @@ class Probe:
             raise TypeError(f"its demand must be a Demand, and is {demand!r}")
         return demand
 
+    @functools.cached_property
+    def _signature(self) -> inspect.Signature:
+        return inspect.signature(self.function)
+
     def call(self, context: object, observations: Mapping[str, object]) -> object:
         """Its other parameters keep their defaults."""
-        arguments = inspect.signature(self.function).bind_partial(context)
+        arguments = self._signature.bind_partial(context)
         arguments.arguments.update(observations)
         arguments.apply_defaults()
         return self.function(*arguments.args, **arguments.kwargs)
 
 
-def refusal_to_disturb(plan: Plan, node: str, what: str) -> Untested | None:
-    if plan.disruptive and set(plan.selection.names) == {node}:
-        return None
+def refusal_to_disturb(what: str) -> Untested:
     return Untested(f"{what} disturbs its node, and runs only with --disruptive and one --node")
 
 
@@ -104,6 +109,34 @@ def probe(
     return declare
 
 
+def fleet_probe(
+    demand: Callable[[GpuNode, Config], Demand],
+    groups: Grouping,
+    *,
+    image: str = "vectoradd",
+    uses: tuple[Use, ...] = (),
+    wants: Callable[[GpuNode], list[Resource]] | None = _any_gpu,
+) -> Callable[[Callable[..., Any]], object]:
+    """Make a function `(group, node probes...)` a fixture for a check of the cluster, whose value is its `Rounds`.
+
+    It runs after the nodes' own checks, on those that failed none. `demand` is that of one member. `groups` gets the
+    `Rounds` so far, and names the groups of the next round, or none to end. A node probe's argument has
+    each member's observation, by the node's name.
+    """
+
+    def declare(function: Callable[..., Any]) -> object:
+        name = function.__name__
+        register(name, function, demand, image=image, uses=uses, wants=wants, groups=groups)
+
+        def fixture(observe: Observe) -> object:
+            return observe(name)
+
+        fixture.__doc__ = function.__doc__
+        return pytest.fixture(name=name)(fixture)
+
+    return declare
+
+
 def register(
     name: str,
     function: Callable[..., Any],
@@ -114,6 +147,7 @@ def register(
     wants: Callable[[GpuNode], list[Resource]] | None = _any_gpu,
     beside_mps: bool = False,
     disruptive: bool = False,
+    groups: Grouping | None = None,
 ) -> Probe:
     """Make a probe known to the engine. One that took another's name would answer for that one's checks."""
     file = inspect.getfile(inspect.unwrap(function))
@@ -126,7 +160,7 @@ def register(
     names = tuple(each.name for each in needs)
     if _lead_to(name, names):
         raise BadUsage(f"{file}: the probe '{name}' needs itself")
-    PROBES[name] = Probe(name, function, names, demand, image, uses, wants, optional, beside_mps, disruptive)
+    PROBES[name] = Probe(name, function, names, demand, image, uses, wants, optional, beside_mps, disruptive, groups)
     return PROBES[name]
 
 

@@ -17,8 +17,9 @@ from gpucert.common import files
 from gpucert.common.errors import BadUsage
 from gpucert.gate.series import grouped, settled
 from gpucert.model.outcomes import FINE
-from gpucert.model.results import CheckResult, NodeResult, RunResult, cluster_name
-from gpucert.records import ledger, runs
+from gpucert.model.results import CheckResult, RunResult, cluster_name
+from gpucert.records import node_verdicts, runs
+from gpucert.records.node_verdicts import NodeVerdict
 
 FILE = "history.json"
 TREND_POINTS = 60
@@ -82,18 +83,15 @@ class Past(BaseModel):
         for series in grouped(run.measurements):
             point = when, statistics.median(map(settled, series.members))
             self.trends[str(series.key)] = sorted({*self.trends.get(str(series.key), []), point})[-TREND_POINTS:]
-        entries = defaultdict(list)
-        for each in ledger.of(run):
-            entries[each.node].append(each)
-        culprits = {check.id: check.gpus.keys() for check in run.checks if not check.node and check.gpus}
-        for node in run.nodes:
-            own = [
-                each._replace(gpu=uuid) for each in entries[node.name] for uuid in culprits.get(each.check, [each.gpu])
-            ]
-            self._take_in_node(node, own, when, run.profile)
+        for each in node_verdicts.of(run):
+            self.take_in_node(each, when, run.profile)
         self.nodes = {name: each for name, each in self.nodes.items() if when - each.seen < _FORGET_AFTER_SECONDS}
 
-    def _take_in_node(self, node: NodeResult, entries: list[ledger.Entry], when: int, profile: str) -> None:
+    def take_in_node(self, verdict: NodeVerdict, when: int, profile: str) -> None:
+        culprits = {check.id: check.gpus.keys() for check in verdict.checks if not check.node and check.gpus}
+        node, entries = verdict.node, verdict.entries
+        if culprits:
+            entries = [each._replace(gpu=uuid) for each in entries for uuid in culprits.get(each.check, [each.gpu])]
         past = self.nodes.get(node.name)
         if past is None or (past.machine != node.machine and when >= past.seen):
             past = self.nodes[node.name] = NodePast(machine=node.machine, seen=when)

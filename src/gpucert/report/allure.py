@@ -7,10 +7,7 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-import allure_commons
-import yaml
 from allure_commons import model2
-from allure_commons.logger import AllureFileLogger
 
 from gpucert import scrub
 from gpucert.common import mishaps
@@ -26,56 +23,39 @@ LARGE_FLEET = 50
 """With more nodes than this, a check that has nothing to report gets no steps and no attachments."""
 
 _STATUS = {"passed": "passed", "failed": "failed", "error": "broken"}
-_DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 
-class Writer(AllureFileLogger):
+class Writer:
     """Whatever goes into the folder is scrubbed here. A write that fails ends no check, and the run tells of it."""
 
     def __init__(self, run_folder: Path) -> None:
         self._folder = run_folder / FOLDER
 
-    @allure_commons.hookimpl
-    def report_result(self, result: model2.TestResult) -> None:
-        self._write_item(result)
-
-    @allure_commons.hookimpl
-    def report_container(self, container: model2.TestResultContainer) -> None:
-        """A file per fixture and item is only worth writing if the fixture recorded something."""
-        if any(each.steps or each.attachments for each in container.befores + container.afters):
-            self._write_item(container)
-
-    @allure_commons.hookimpl
-    def report_globals(self, globals_item: Any) -> None:
-        self._write_item(globals_item)
-
-    @allure_commons.hookimpl
-    def report_attached_file(self, source: str | Path, file_name: str) -> None:
-        self.report_attached_data(Path(source).read_bytes(), file_name)
-
-    @allure_commons.hookimpl
-    def report_attached_data(self, body: str | bytes, file_name: str) -> None:
+    def write_attachment(self, body: str | bytes, extension: str) -> str:
+        """Returns the file's name."""
         if not isinstance(body, str):
             with contextlib.suppress(UnicodeDecodeError):  # a picture, say
                 body = bytes(body).decode()
-        self._write(file_name, scrub.text(body) if isinstance(body, str) else body)
+        self._write(
+            name := f"{uuid.uuid4()}-attachment.{extension}", scrub.text(body) if isinstance(body, str) else body
+        )
+        return name
 
-    def _write_item(self, item: Any) -> None:
+    def write_item(self, item: Any) -> None:
         """The same file as Allure's own logger writes, in a fraction of the time."""
         text = json.dumps(item, default=lambda part: {k: v for k, v in vars(part).items() if v or v is False})
         self._write(item.file_pattern.format(prefix=getattr(item, "uuid", None) or uuid.uuid4()), scrub.json_text(text))
 
     def _write(self, name: str, body: str | bytes) -> None:
-        draft = self._folder / f"{name}.tmp"
+        path = self._folder / name
         with mishaps.writing(self._folder):
             try:
-                draft.write_bytes(body.encode(errors="backslashreplace") if isinstance(body, str) else body)
-                draft.replace(self._folder / name)
+                path.write_bytes(body.encode(errors="backslashreplace") if isinstance(body, str) else body)
             except OSError:
-                draft.unlink(missing_ok=True)
+                path.unlink(missing_ok=True)
                 raise
 
-    def describe(self, test: model2.TestResult, check: CheckResult, trails: list[Evidence], cluster: Cluster) -> None:
+    def describe(self, test: model2.TestResult, check: CheckResult, evidence: list[Evidence], cluster: Cluster) -> None:
         simulated = cluster.simulated
         # A pool's item keeps its history when another of its nodes is chosen.
         subject = min(check.stands_for, default=check.node or "")
@@ -97,12 +77,19 @@ class Writer(AllureFileLogger):
         test.labels += [model2.Label(name, value) for name, value in labels.items()]
         if len(cluster.nodes) > LARGE_FLEET and check.outcome in FINE and not check.warnings:
             return
-        test.steps[:0] = map(self._probe_step, trails)
+        test.steps[:0] = (self._probe_step(each, f" on {each.node}" * (not check.node)) for each in evidence)
         for gpu, each in check.gpus.items():
             details = model2.StatusDetails(message=_fit(each.message)) if each.message else None
-            test.steps.append(model2.TestStepResult(gpu, _STATUS.get(each.outcome, "skipped"), details))
+            own = [
+                model2.Attachment(exhibit.name, self.write_attachment(exhibit.text, "txt"), "text/plain")
+                for exhibit in check.evidence
+                if exhibit.gpu == gpu
+            ]
+            test.steps.append(
+                model2.TestStepResult(gpu, _STATUS.get(each.outcome, "skipped"), details, attachments=own)
+            )
 
-    def _probe_step(self, evidence: Evidence) -> model2.TestStepResult:
+    def _probe_step(self, evidence: Evidence, where: str) -> model2.TestStepResult:
         steps = [
             model2.TestStepResult(
                 _fit(each.title),
@@ -114,7 +101,7 @@ class Writer(AllureFileLogger):
             for each in evidence.steps
         ]
         return model2.TestStepResult(
-            f"Probe: {evidence.name}",
+            f"Probe: {evidence.name}{where}",
             "failed" if any(each.error for each in evidence.steps) else "passed",
             steps=steps,
             attachments=[self._stored(each) for each in evidence.attachments],
@@ -125,17 +112,12 @@ class Writer(AllureFileLogger):
     def _stored(self, attachment: Attachment) -> model2.Attachment:
         """The checks that share a probe share its files."""
         if attachment.stored_as is None:
-            content = attachment.content
             attachment.stored_as = f"{uuid.uuid4()}-attachment.txt"
-            text = (
-                content if isinstance(content, str) else yaml.dump(content, Dumper=_DUMPER, sort_keys=False, width=120)
-            )
-            self._write(attachment.stored_as, text)
+            self._write(attachment.stored_as, attachment.text)
         return model2.Attachment(attachment.name, attachment.stored_as, "text/plain")
 
 
 def _fit(words: str) -> str:
-    """With --alluredir, Allure's own logger writes these too."""
     return printable(scrub.text(words))
 
 

@@ -27,7 +27,7 @@ def show(screen: Screen, plan: Plan, work: Mapping[str, list[Probe]], checks: in
     refused: list[str] = []
     images: dict[str, None] = {}
     for name, node in cluster.nodes.items():
-        wanted, reasons = foresee(plan, node, work.get(name, []))
+        wanted, reasons = foresee(node, work.get(name, []), config, plan.disturbable)
         refused += reasons
         if obstacle := plan.reach.obstacle(node):
             lines.append(f"  {name}: {count(node.gpus + node.foreign_gpus, 'GPU')}, not probed: {obstacle}")

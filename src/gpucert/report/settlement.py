@@ -39,7 +39,7 @@ def settle(
 ) -> Settlement:
     waivers = Waivers(config, datetime.fromtimestamp(now, UTC).date())
     marked = config.waivers or config.expect.max_age
-    checks = [_copy(check) if marked else check for check, _ in found]
+    checks = [markable(check) if marked else check for check, _ in found]
     suspicions = [kept for check, (_, own) in zip(checks, found, strict=True) for kept in waivers.apply(check, own)]
     busy = []
     if config.expect.max_age:
@@ -51,7 +51,7 @@ def settle(
     return Settlement(decision, coverage, notes, checks, suspicions, uses, busy)
 
 
-def _copy(check: CheckResult) -> CheckResult:
-    """Enough of one to take marks. Only GPUs that did not pass get any."""
+def markable(check: CheckResult) -> CheckResult:
+    """Enough of a copy to take marks. Only GPUs that did not pass get any."""
     own = {uuid: gpu if gpu.outcome == "passed" else gpu.model_copy() for uuid, gpu in check.gpus.items()}
     return check.model_copy(update={"gpus": own})

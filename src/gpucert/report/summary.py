@@ -108,7 +108,8 @@ def _rows(result: RunResult) -> list[Row]:
         for name in (each for each in check.blamed if each in nodes):
             own = {gpu.uuid: check.gpus[gpu.uuid] for gpu in nodes[name].gpus if gpu.uuid in check.gpus}
             update = {"gpus": own, "message": "" if own else check.message, "warnings": []}
-            checks[name][check.suite].append(check.model_copy(update=update))
+            shown = [each for each in check.evidence if each.node == name]
+            checks[name][check.suite].append(check.model_copy(update={**update, "evidence": shown, "logs": {}}))
 
     rows = []
     for number, node in enumerate([*result.nodes, None]):

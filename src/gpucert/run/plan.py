@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from gpucert import compat
-from gpucert.common import mishaps
 from gpucert.config import Config
 from gpucert.inventory.discovery import Cluster, Selection
 from gpucert.kube.access import Access
+from gpucert.run.channel import Channel, Released
 from gpucert.run.pools import Pools
 from gpucert.run.reach import Reach
 from gpucert.run.site import Site
@@ -30,6 +30,7 @@ class Plan:
     workspace: Workspace
     stop: Stop
     scratch: Path
+    """A folder that goes when the run ends."""
     folder: Path | None
     """Where the reports go. None when nothing will run."""
     workers: int
@@ -37,11 +38,16 @@ class Plan:
     """Nodes that another run has, with that run's id."""
     notes: tuple[str, ...] = ()
     attempt: int = 0
-    """Above zero when probes are run again, so that their pods get new names."""
+    """Above zero in the controller's rounds, so that their pods get new names."""
+    channel: Channel = field(default_factory=Channel)
+    """Each process has its own end."""
 
     def __getstate__(self) -> dict[str, object]:
         """Not `__dict__`, to which another thread may add a cached property during the pickling."""
-        return {each.name: getattr(self, each.name) for each in fields(self)}
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.name != "channel"}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state, channel=Channel())
 
     @functools.cached_property
     def numbers(self) -> dict[str, int]:
@@ -57,12 +63,16 @@ class Plan:
 
     def release(self, shard: int) -> None:
         """Tell the controller that a shard will start no more pods."""
-        with mishaps.writing(self.scratch):
-            (self.scratch / f"released-{shard}").touch()
+        self.channel.send(Released(shard))
 
     @property
     def released(self) -> bool:
-        return bool(self.shards) and all((self.scratch / f"released-{each}").exists() for each in range(self.shards))
+        return bool(self.shards) and len(self.channel.released) == self.shards
+
+    @property
+    def disturbable(self) -> str | None:
+        """The node on which a probe may change what the run did not create."""
+        return self.selection.names[0] if self.disruptive and len(set(self.selection.names)) == 1 else None
 
     @functools.cached_property
     def site(self) -> Site:

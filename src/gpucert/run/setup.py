@@ -24,11 +24,17 @@ Say = Callable[[str], None]
 
 @contextlib.contextmanager
 def occupied(
-    api: Api, plan: Plan, anchor: Callable[[Site], dict[str, object]], patience: float, say: Say, leftovers: list[str]
+    api: Api,
+    plan: Plan,
+    anchor: Callable[[Site], dict[str, object]],
+    patience: float,
+    say: Say,
+    leftovers: list[str],
+    still_needed: Callable[[], bool] = lambda: False,
 ) -> Iterator[Plan]:
     """Set up the workspace and take the nodes. On leaving, remove it all, and add what stays to `leftovers`.
 
-    The removal starts as soon as every shard has released its nodes, while their checks are still being judged.
+    The removal starts once every shard has released its nodes, unless they are `still_needed` for a fleet probe.
     """
     space = plan.workspace
     if space.unusable or not (plan.cluster.nodes or patience):
@@ -37,7 +43,7 @@ def occupied(
     lease, leaving = None, threading.Event()
 
     def leave() -> None:
-        while not (leaving.wait(0.05) or plan.released):
+        while not (leaving.wait(0.05) or (plan.released and not still_needed())):
             pass
         if lease:
             lease.let_go_of_anchor()

@@ -1,57 +1,42 @@
-"""The request to stop, shared between the processes of a run."""
+"""The request to stop. The channel carries it between the processes of a run."""
 
-import contextlib
-import os
 import time
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from pathlib import Path
+from typing import Literal
 
 from gpucert.model.outcomes import CouldNotAsk, Untested
 
-LOOK_SECONDS = 0.05
-"""Hundreds of threads ask all the time, and one look at the folder serves them for this long."""
+Reason = Literal["interrupted", "abandoned"]
 
 
-@dataclass
 class Stop:
-    folder: Path
-    deadline: float | None = None
-    controller: int = field(default_factory=os.getpid)
-    _next_look: float = 0
-    _requests: set[str] = field(default_factory=set)
-    """This process heeds its own, whatever has become of the folder."""
+    """It takes no lock, so a signal's handler may use it."""
 
-    def __post_init__(self) -> None:
-        for name in ("interrupted", "abandoned"):  # a full disk would refuse a new file, but not a new name
-            with contextlib.suppress(OSError):
-                (self.folder / f"not-{name}").touch()
+    def __init__(
+        self, folder: Path | None = None, deadline: float | None = None, clock: Callable[[], float] = time.time
+    ) -> None:
+        """`folder` is ignored: earlier releases needed one."""
+        self.deadline, self._clock = deadline, clock
+        self.reason: Reason | None = None
+
+    def request(self, reason: Reason) -> None:
+        self.reason = "interrupted" if self.interrupted else reason
 
     def interrupt(self) -> None:
-        self._request("interrupted")
+        self.request("interrupted")
 
     def abandon(self) -> None:
-        self._request("abandoned")
-
-    def _request(self, name: str) -> None:
-        self._requests = self._requests | {name}
-        with contextlib.suppress(OSError):
-            (self.folder / f"not-{name}").rename(self.folder / name)
-        self._next_look = 0
-
-    def _requested(self, name: str) -> bool:
-        return name in self._requests or (self.folder / name).exists()
+        self.request("abandoned")
 
     @property
     def interrupted(self) -> bool:
-        orphaned = self.controller not in (os.getpid(), os.getppid())
-        return orphaned or self._requested("interrupted")
+        return self.reason == "interrupted"
 
     def raise_if_requested(self) -> None:
-        if time.monotonic() >= self._next_look:
-            if self.interrupted:
-                raise Untested("the run was interrupted")
-            if self._requested("abandoned"):
-                raise CouldNotAsk("the run could not renew its Lease, and so gave up its nodes")
-            self._next_look = time.monotonic() + LOOK_SECONDS
-        if self.deadline is not None and time.time() > self.deadline:
+        if self.interrupted:
+            raise Untested("the run was interrupted")
+        if self.reason:
+            raise CouldNotAsk("the run could not renew its Lease, and so gave up its nodes")
+        if self.deadline is not None and self._clock() > self.deadline:
             raise Untested("limits.duration ran out")

@@ -1,0 +1,15 @@
+"""What an item tells the controller."""
+
+from pydantic import BaseModel
+
+from gpucert.model.results import CheckResult, Measurement, Sighting, Suspicion
+
+
+class Record(BaseModel):
+    check: CheckResult
+    suspicions: list[Suspicion]
+    sightings: list[tuple[str, Sighting]]
+    """Each with its node."""
+    measurements: list[Measurement]
+    gaps: list[CheckResult]
+    """For a check with a fleet probe, one for each node that it could not test."""

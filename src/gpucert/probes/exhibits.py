@@ -1,0 +1,64 @@
+"""Choosing from a probe's evidence what a failed check shows: each GPU's own output, and the pod that it came from."""
+
+import re
+from collections.abc import Collection, Iterator
+
+from gpucert.model.results import Exhibit
+from gpucert.probes.evidence import Attachment, Evidence
+
+MOST_GPUS, MOST_PODS, MOST_OUTPUTS = 8, 3, 4
+MOST_CHARACTERS = 8000
+"""Of one exhibit. The Allure results have the whole."""
+_PART = re.compile(r"^##gpucert begin (.*)\n((?s:.*?))(?:\n##gpucert exit (\d+)|\Z)", re.MULTILINE)
+
+
+def exhibits(evidence: Evidence, gpus: Collection[str]) -> list[Exhibit]:
+    """`gpus` are those that the check failed on. With none, it failed on the node."""
+    chosen = [each for gpu in list(gpus)[:MOST_GPUS] for each in list(_of_gpu(evidence, gpu))[-MOST_OUTPUTS:]]
+    pods = list(dict.fromkeys(pod for pod, _ in chosen if pod))[:MOST_PODS]
+    pods = pods or [each.about for each in evidence.attachments if each.kind == "events" and each.about][-MOST_PODS:]
+    found = [each for _, each in chosen]
+    for each in evidence.attachments:
+        if each.kind and any(f"{pod}-".startswith(f"{each.about}-") for pod in pods):  # a Job's pod has its name too
+            if each.kind != "output":
+                found.append(Exhibit(kind=each.kind, name=each.name, text=_bounded(each.text), node=evidence.node))
+            elif not each.gpu:
+                found += _shared(evidence, each, gpus, alone=not chosen)
+        elif not (each.kind or chosen) and isinstance(each.content, str):
+            found.append(_output(evidence, each.name, each.text))
+    return found
+
+
+def _of_gpu(evidence: Evidence, gpu: str) -> Iterator[tuple[str | None, Exhibit]]:
+    """Each with its pod. A command that is about one device has that device at the end of its name."""
+    for each in (each for each in evidence.attachments if each.kind == "output"):
+        if each.gpu == gpu:
+            yield each.about, _output(evidence, each.name, each.text, gpu)
+        elif not each.gpu:
+            for name, output, code in _PART.findall(each.text):
+                if evidence.parts.get(device := name.rpartition(" ")[2], device) == gpu:
+                    yield each.about, _output(evidence, _titled(name, code), output, gpu)
+
+
+def _shared(evidence: Evidence, log: Attachment, gpus: Collection[str], *, alone: bool) -> list[Exhibit]:
+    """Of a pod's log, the commands that went wrong and are no GPU's own. Failing those, all of it."""
+    parts = _PART.findall(log.text)
+    wrong = [
+        _output(evidence, _titled(name, code), output)
+        for name, output, code in parts
+        if code != "0" and not (gpus and name.rpartition(" ")[2] in {*gpus, *evidence.parts})
+    ]
+    return wrong[-MOST_OUTPUTS:] or ([_output(evidence, log.name, log.text)] if alone else [])
+
+
+def _titled(command: str, code: str) -> str:
+    return f"{command} (exit {code})" if code else f"{command} (never ended)"
+
+
+def _output(evidence: Evidence, name: str, text: str, gpu: str | None = None) -> Exhibit:
+    return Exhibit(kind="output", name=name, text=_bounded(text), node=evidence.node, gpu=gpu)
+
+
+def _bounded(text: str) -> str:
+    half = MOST_CHARACTERS // 2
+    return text if len(text) <= MOST_CHARACTERS else f"{text[:half]}\n[...]\n{text[-half:]}"

@@ -1,0 +1,143 @@
+"""The controller's rounds, after the node probes: those of fleet probes, and the gate's retests."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+from gpucert.common.text import count, excerpt, some
+from gpucert.model.outcomes import CouldNotAsk, Problem
+from gpucert.model.results import Measurement
+from gpucert.probes.evidence import Evidence
+from gpucert.probes.probe import PROBES, Probe, in_order
+from gpucert.probes.problems import as_problem
+from gpucert.probes.rounds import GroupRun, Rounds
+from gpucert.probes.runner import AT_ONCE, Done, ProbeRunner, require_way
+from gpucert.run.channel import Note
+from gpucert.run.plan import Plan
+
+T = TypeVar("T")
+Names = tuple[str, ...]
+MOST_ROUNDS = 100
+
+
+@dataclass
+class FleetRun:
+    rounds: Rounds[object]
+    done: dict[str, Done]
+    """The node probes that it takes, on each node."""
+    evidence: list[Evidence] = field(default_factory=list)
+
+
+class FleetRunner:
+    """In a round, groups that have no node in common run side by side. A node probe's group is one node."""
+
+    def __init__(self, plan: Plan, new_runner: Callable[[Plan, Collection[str]], ProbeRunner] = ProbeRunner) -> None:
+        self._plan, self._new_runner = plan, new_runner
+        self._attempts = itertools.count(1)
+        self._runs: dict[str, FleetRun] = {}
+        self.problems: list[str] = []
+        """Of the retests."""
+
+    def run(self, probe: Probe, nodes: Iterable[str], unfit: Mapping[str, Problem]) -> FleetRun:
+        """All rounds of a fleet probe. `unfit` has the nodes that their own checks rule out."""
+        known, names = self._plan.cluster.nodes, list(nodes)
+        left_out = {name: unfit[name] for name in names if name in unfit}
+        done = self._on_nodes({name: in_order(probe.needs) for name in names if name not in left_out})
+        for name in done:
+            try:
+                require_way(self._plan, probe, known[name], done[name])
+            except Problem as problem:
+                left_out[name] = problem
+        run = self._runs[probe.name] = FleetRun(Rounds([known[n] for n in done if n not in left_out], left_out), done)
+        for each in (each.evidence for own in done.values() for each in own.values()):
+            run.evidence.append(replace(each, measurements=[]))  # their own checks tell those
+        while groups := _next_groups(probe, run.rounds):
+            self._plan.stop.raise_if_requested()
+            self._say(f"{probe.name}, round {len(run.rounds.rounds) + 1}: {count(len(groups), 'group')}")
+            turns = self._on_groups(probe, groups, done)
+            run.rounds.rounds.append([turn for turn, _ in turns])
+            run.evidence += [each for _, evidence in turns for each in evidence]
+        return run
+
+    def measure_again(self, wanted: Collection[tuple[str, str]], attempt: int = 0) -> list[Measurement]:
+        """Each (node, probe) pair once more. For a fleet probe, that is the node's last group."""
+        alone, together = defaultdict[str, list[str]](list), defaultdict[str, dict[Names, None]](dict)
+        for node, name in wanted:
+            if run := self._runs.get(name):
+                together[name][run.rounds.latest[node].nodes] = None
+            else:
+                alone[node].append(name)
+        nodes = dict.fromkeys(node for node, _ in wanted)
+        self._say(f"Measuring again on {count(len(nodes), 'node')}: {some(nodes, 4)}")
+        ended: list[tuple[str, Names, Problem | None, list[Evidence]]] = []
+        for node, done in self._on_nodes({node: in_order(names) for node, names in alone.items()}).items():
+            ended += [(name, (node,), done[name].problem, [done[name].evidence]) for name in alone[node]]
+        for name, groups in together.items():
+            for batch in _apart(groups):
+                turns = self._on_groups(PROBES[name], batch, self._runs[name].done)
+                ended += [(name, turn.nodes, turn.problem, evidence) for turn, evidence in turns]
+        for name, group, problem, _ in ended:
+            self.problems += [f"{name} on {some(group)}: {excerpt(str(problem), 200)}"] if problem else []
+        return [measurement for *_, evidence in ended for each in evidence for measurement in each.measurements]
+
+    def _on_nodes(self, work: Mapping[str, list[Probe]]) -> dict[str, Done]:
+        def turn(runner: ProbeRunner, group: Names, rank: int) -> Done:
+            return {run.evidence.name: run for run in runner.on_node(group[0], work[group[0]], rank)}
+
+        return dict(zip(work, self._round([(name,) for name in work], turn), strict=True))
+
+    def _on_groups(
+        self, probe: Probe, groups: Sequence[Names], done: Mapping[str, Done]
+    ) -> list[tuple[GroupRun[object], list[Evidence]]]:
+        return self._round(
+            groups, lambda runner, group, rank: runner.on_group(probe, {n: done[n] for n in group}, rank)
+        )
+
+    def _round(self, groups: Sequence[Names], turn: Callable[[ProbeRunner, Names, int], T]) -> list[T]:
+        plan = replace(self._plan, attempt=next(self._attempts))
+        runner = self._new_runner(plan, [name for group in groups for name in group])
+
+        def take(rank: int) -> T:
+            try:
+                return turn(runner, groups[rank], rank)
+            finally:
+                runner.budget.leave(rank)
+
+        runner.budget.line_up(range(len(groups)))
+        try:
+            with ThreadPoolExecutor(AT_ONCE, "group") as pool:
+                return list(pool.map(take, range(len(groups))))
+        finally:
+            runner.close()
+
+    def _say(self, text: str) -> None:
+        self._plan.channel.send(Note(text))
+
+
+def _next_groups(probe: Probe, rounds: Rounds[object]) -> list[Names]:
+    try:
+        groups = [tuple(each) for each in probe.groups(rounds)] if probe.groups and rounds.nodes else []
+    except BaseException as error:  # a failed assert in it is a bug, and says nothing of the cluster
+        raise as_problem(error) from None
+    names = [name for group in groups for name in group]
+    if strangers := set(names) - {each.name for each in rounds.nodes}:
+        raise CouldNotAsk(f"'{probe.name}' put into a group what is not among its nodes: {some(map(str, strangers))}")
+    if len(set(names)) < len(names) or not all(groups):
+        raise CouldNotAsk(f"'{probe.name}' has a round with an empty group, or with a node in two places")
+    if groups and len(rounds.rounds) >= MOST_ROUNDS:
+        raise CouldNotAsk(f"'{probe.name}' has not ended after {MOST_ROUNDS} rounds")
+    return groups
+
+
+def _apart(groups: Iterable[Names]) -> list[list[Names]]:
+    """As rounds, in each of which no two groups share a node."""
+    rounds: list[list[Names]] = []
+    for group in groups:
+        if room := next((each for each in rounds if all(set(group).isdisjoint(other) for other in each)), None):
+            room.append(group)
+        else:
+            rounds.append([group])
+    return rounds

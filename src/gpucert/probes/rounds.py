@@ -1,0 +1,51 @@
+"""What a fleet probe observed."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from gpucert.inventory.node import GpuNode
+from gpucert.model.outcomes import Problem, Untested
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class GroupRun(Generic[T]):
+    """One group's turn: what the probe returned, or else its problem."""
+
+    nodes: tuple[str, ...]
+    observation: T | None = None
+    problem: Problem | None = None
+
+
+@dataclass(frozen=True)
+class Rounds(Generic[T]):
+    """What a fleet probe did. A node that it left out, or whose last group had a problem, keeps a run from passing."""
+
+    nodes: list[GpuNode]
+    """Those that may be put into groups."""
+    left_out: dict[str, Problem]
+    """The others, each with the reason."""
+    rounds: list[list[GroupRun[T]]] = field(default_factory=list)
+
+    @property
+    def groups(self) -> list[GroupRun[T]]:
+        """Of all rounds, the earliest first."""
+        return [each for groups in self.rounds for each in groups]
+
+    @property
+    def latest(self) -> dict[str, GroupRun[T]]:
+        """Each node's last group."""
+        return {node: each for each in self.groups for node in each.nodes}
+
+    @property
+    def unsettled(self) -> dict[str, Problem]:
+        """The nodes of which the probe has no last word, each with the reason."""
+        latest, alone = self.latest, Untested("no group had the node")
+        problems = {each.name: latest[each.name].problem if each.name in latest else alone for each in self.nodes}
+        return self.left_out | {node: problem for node, problem in problems.items() if problem}
+
+
+Grouping = Callable[[Rounds[Any]], Iterable[Sequence[str]]]
+"""From the rounds so far to the names in each group of the next. No node may be in two of them."""

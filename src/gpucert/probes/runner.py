@@ -1,0 +1,215 @@
+"""Running one probe, on a node or on a group. Every pod comes through here, and so the safety rules stand here."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from gpucert.common.text import excerpt, some
+from gpucert.diagnosis import stack
+from gpucert.inventory.node import Fit, GpuNode
+from gpucert.kube.client import Api, ApiError
+from gpucert.kube.throttle import Throttle
+from gpucert.model.outcomes import ClusterFault, CouldNotAsk, Problem, Unavailable, Untested
+from gpucert.probes.admission import Admission
+from gpucert.probes.budget import Budget, Demand
+from gpucert.probes.cache import ClusterCache
+from gpucert.probes.context import ProbeContext
+from gpucert.probes.evidence import Evidence
+from gpucert.probes.group import Group
+from gpucert.probes.pod import TooWide
+from gpucert.probes.prerequisites import hindrance
+from gpucert.probes.probe import Probe
+from gpucert.probes.problems import as_problem
+from gpucert.probes.rounds import GroupRun
+from gpucert.run import permissions
+from gpucert.run.channel import ProbeEnded
+from gpucert.run.plan import Plan
+
+AT_ONCE = 256
+"""Nodes, or groups."""
+FRESH_SECONDS = 60
+"""For how long discovery's count of free GPUs is taken on trust."""
+
+
+@dataclass
+class ProbeRun:
+    evidence: Evidence
+    observation: object = None
+    problem: Problem | None = None
+    reported: bool = False
+    """A check has failed on this problem. The others that share the probe are blocked by it."""
+    fit: Fit | None = None
+
+
+Done = Mapping[str, ProbeRun]
+"""The probes that have run on a node."""
+
+
+class ProbeRunner:
+    """Its nodes share one client, one cache and one budget. Under a limit, the lowest `rank` goes first."""
+
+    def __init__(self, plan: Plan, nodes: Collection[str], shares: int = 1) -> None:
+        """It gets one of so many `shares` of the run's requests and pulls."""
+        self._plan, self._nodes, limits = plan, nodes, plan.config.limits
+        share = Throttle(limits.requests_per_second / shares, plan.stop.raise_if_requested)
+        self._api = Api(plan.access, plan.config.timeouts.api).limited(share)
+        self._admission = Admission(self._api, plan.workspace, plan.stop, plan.config.timeouts.schedule)
+        self.budget = Budget(limits, plan.stop, shares)
+        self._cache: ClusterCache | Problem | None = None
+        self._lock = threading.Lock()
+        self._started = time.monotonic()
+
+    def close(self) -> None:
+        if isinstance(self._cache, ClusterCache):
+            self._cache.close()
+
+    def on_node(self, name: str, probes: Sequence[Probe], rank: int) -> Iterator[ProbeRun]:
+        """One after another. A problem ends only its own probe, and those that it hinders."""
+        done: dict[str, ProbeRun] = {}
+        for probe in probes:
+            run = ProbeRun(Evidence(probe.name, node=name))
+            try:
+                if probe.groups:
+                    raise CouldNotAsk(f"'{probe.name}' is a fleet probe, which no node probe can take")
+                context = self._context(probe, name, done, run.evidence)
+                while not self._attempt(context, probe, _observations(probe, done), run, rank):
+                    pass
+                run.fit = context.node.fit
+            except BaseException as error:  # no signal is raised in this thread
+                run.problem = run.problem or as_problem(error)
+            done[probe.name] = run
+            self._ended(probe, [run.evidence], run.problem)
+            yield run
+
+    def on_group(self, probe: Probe, members: Mapping[str, Done], rank: int) -> tuple[GroupRun[object], list[Evidence]]:
+        """No pod is made until every member is found free, and `limits` have room for all of them."""
+        evidence = [Evidence(probe.name, node=name) for name in members]
+        observation, problem = None, None
+        try:
+            nodes = [self._plan.cluster.nodes[name] for name in members]
+            with self.budget.reserve(sum((probe.demand_on(each, self._plan.config) for each in nodes), Demand()), rank):
+                group = Group([self._member(probe, members[each.node], each) for each in evidence])
+                needs = {need: {k: done[need].observation for k, done in members.items()} for need in probe.needs}
+                try:
+                    observation = probe.call(group, needs)
+                except BaseException as error:
+                    problem = as_problem(error)
+                    self._tell_fault(evidence[0], problem)
+                _close_together(group, problem)
+        except BaseException as error:
+            problem = problem or as_problem(error)
+        self._ended(probe, evidence, problem)
+        return GroupRun(tuple(members), None if problem else observation, problem), evidence
+
+    def _member(self, probe: Probe, done: Done, evidence: Evidence) -> ProbeContext:
+        node = self._plan.cluster.nodes[evidence.node]
+        try:
+            context = self._context(probe, node.name, done, evidence)
+        except Problem as problem:
+            problem.args = (f"{node.name}: {problem}",)
+            if isinstance(problem, ClusterFault):
+                problem.nodes = (node.name,)
+            raise
+        free = max((context.node.free(each) for each in probe.wants(context.node)), default=0) if probe.wants else 0
+        if probe.wants and free < probe.demand_on(node, self._plan.config).gpus:
+            raise Unavailable(f"{node.name} has too few free GPUs: {some(context.node.holders)}")
+        return context
+
+    def _context(self, probe: Probe, name: str, done: Done, evidence: Evidence) -> ProbeContext:
+        """Raises if the probe may not run on the node now."""
+        plan, node = self._plan, self._plan.cluster.nodes[name]
+        if fit := next((each.fit for each in reversed(list(done.values())) if each.fit), None):
+            node = node if fit == node.fit else replace(node, fit=fit)
+        require_way(plan, probe, node, done)
+        context = ProbeContext(self._api, plan, self._watching(), self._admission, self.budget, node, evidence)
+        stale = done or plan.attempt or time.monotonic() - self._started > FRESH_SECONDS
+        if probe.demand and (stale or any(each.sharing.strategy == "mps" for each in node.advertised)):
+            context.node = context.look_again()
+            require_way(plan, probe, context.node, {})
+        return context
+
+    def _attempt(self, context: ProbeContext, probe: Probe, needs: dict[str, object], run: ProbeRun, rank: int) -> bool:
+        """False where the probe is to be run again, with narrower pods and so with another demand."""
+        node = context.node
+        with self.budget.reserve(probe.demand_on(node, self._plan.config), rank):
+            try:
+                run.observation = probe.call(context, needs)
+            except BaseException as error:
+                if isinstance(error, TooWide) and 1 < error.slots <= (node.fit.widest or error.slots):
+                    context.release(context.pods)
+                    context.node = replace(context.node, fit=replace(context.node.fit, widest=error.slots // 2))
+                    return False
+                run.problem = as_problem(error)
+                if isinstance(run.problem, ClusterFault):
+                    run.problem = stack.deepened(run.problem, node)
+                self._tell_fault(run.evidence, run.problem)
+            # An interrupt or a node that leaves takes nothing from what was observed. The final sweep removes the rest.
+            with contextlib.suppress(Untested):
+                context.close(run.problem)
+        return True
+
+    def _ended(self, probe: Probe, evidence: list[Evidence], problem: Problem | None) -> None:
+        for each in evidence:
+            each.stop = time.time()
+            for measurement in each.measurements:
+                measurement.probe = probe.name
+        if probe.demand and not isinstance(problem, ClusterFault):
+            self._tell(" ".join(each.node for each in evidence), evidence[0], problem)
+
+    def _tell_fault(self, evidence: Evidence, problem: Problem) -> None:
+        """At once, and not after its pods have gone."""
+        if isinstance(problem, ClusterFault):
+            self._tell(some(problem.nodes) or evidence.node, evidence, problem)
+
+    def _tell(self, where: str, evidence: Evidence, problem: Problem | None) -> None:
+        outcome, message = (problem.outcome, excerpt(str(problem), 200)) if problem else ("done", "")
+        self._plan.channel.send(ProbeEnded(where, evidence.name, outcome, message, time.time() - evidence.start))
+
+    def _watching(self) -> ClusterCache:
+        with self._lock:
+            if self._cache is None:
+                try:
+                    numbers = {name: self._plan.numbers[name] for name in self._nodes}
+                    self._cache = ClusterCache(self._api, self._plan.site, numbers)
+                except ApiError as error:
+                    self._cache = as_problem(error)
+            if isinstance(self._cache, Problem):
+                raise self._cache
+            return self._cache
+
+
+def require_way(plan: Plan, probe: Probe, node: GpuNode, done: Done) -> None:
+    """Raise what keeps a probe off a node, as far as is known without asking the cluster."""
+    earlier = {name: each.problem for name, each in done.items()}
+    if problem := probe.refusal(node.name, plan.disturbable) or hindrance(probe, node, earlier):
+        raise problem
+    plan.stop.raise_if_requested()
+    if problem := plan.reach.obstacle(node, probe.wants(node)) if probe.wants else plan.reach.out_of_reach(node):
+        raise problem
+    if plan.workspace.unusable:
+        raise plan.reach.refusal()
+    if probe.demand and probe.wants and not probe.beside_mps and any(map(node.tenants_use_mps, probe.wants(node))):
+        raise Unavailable(f"MPS serves one user at a time, and tenants use it: {some(node.holders)}")
+    if refusal := permissions.refusal(plan.workspace.lacking, *probe.uses):
+        raise Untested(refusal)
+
+
+def _observations(probe: Probe, done: Done) -> dict[str, object]:
+    return {name: done[name].observation for name in probe.needs}
+
+
+def _close_together(group: Group, problem: Problem | None) -> None:
+    """All pods are deleted before any is awaited, and whatever happens to one member, the others are closed."""
+
+    def end(member: ProbeContext) -> None:
+        with contextlib.suppress(Untested):
+            member.end_closing()
+
+    group.disband()
+    with contextlib.ExitStack() as steps:
+        for member in group.members:
+            steps.callback(end, member)
+        for member in group.members:
+            steps.callback(member.begin_closing, problem)

@@ -1,0 +1,73 @@
+"""A node's own verdict, and the moment at which no check can change it any more."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from gpucert.model.results import CheckResult, NodeResult, RunResult, Verdict
+from gpucert.records import ledger
+
+
+@dataclass(frozen=True)
+class NodeVerdict:
+    """Waivers count in it. `max_age` and `min_coverage` do not: they excuse a run, and test no node."""
+
+    node: NodeResult
+    checks: list[CheckResult]
+    """Its own, those in which another node stood for it, and those of the cluster that blame it."""
+    probed: bool = True
+
+    @property
+    def entries(self) -> list[ledger.Entry]:
+        return [each for each in ledger.entries(self.checks) if each.node == self.node.name]
+
+    @property
+    def verdict(self) -> Verdict:
+        entries = [each._replace(standing="untested") if each.standing == "recent" else each for each in self.entries]
+        return ledger.verdict(entries, ledger.coverage([self.node], self.checks, [], 1, probed=self.probed), [])
+
+
+def concerned(check: CheckResult) -> list[str]:
+    return list(dict.fromkeys(each for each in (check.node, *check.stands_for, *check.blamed) if each))
+
+
+def of(run: RunResult) -> Iterator[NodeVerdict]:
+    """Those of a finished run, stored or not."""
+    checks = defaultdict(list)
+    for check in run.checks:
+        for node in concerned(check):
+            checks[node].append(check)
+    return (NodeVerdict(each, checks[each.name], run.coverage.probed) for each in run.nodes)
+
+
+class PendingVerdicts:
+    """Announces each node once: when its own checks are in, and either one failed or nothing else can blame it."""
+
+    def __init__(
+        self, nodes: Iterable[str], due: Iterable[str], announce: Callable[[str, list[CheckResult]], None]
+    ) -> None:
+        """`due` names a node once for each result that it waits for."""
+        self._checks: dict[str, list[CheckResult]] = {name: [] for name in nodes}
+        self._due, self._announce = Counter(due), announce
+        self._held: set[str] = set()
+
+    def hold(self, nodes: Iterable[str]) -> None:
+        """A check of the cluster may yet blame these."""
+        self._held.update(nodes)
+
+    def add(self, check: CheckResult, *, due: bool) -> None:
+        """With the marks of its waivers."""
+        for name in (each for each in concerned(check) if each in self._checks):
+            (own := self._checks[name]).append(check)
+            self._due[name] -= due
+            if self._due[name] <= 0 and (name not in self._held or any(_fails(each, name) for each in own)):
+                self._announce(name, self._checks.pop(name))
+
+    def close(self) -> None:
+        for name in list(self._checks):
+            self._announce(name, self._checks.pop(name))
+
+
+def _fails(check: CheckResult, node: str) -> bool:
+    entries = ledger.entries([check]) if check.outcome == "failed" else ()
+    return any(each.node == node and each.standing == "failed" for each in entries)

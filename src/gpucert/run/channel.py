@@ -1,0 +1,116 @@
+"""What the controller and its workers tell each other while pytest's items are still running.
+
+Messages go to the controller, and a request to stop goes everywhere. A run with no worker opens no socket.
+"""
+
+import contextlib
+import secrets
+import threading
+from collections.abc import Callable
+from multiprocessing import AuthenticationError
+from multiprocessing.connection import Client, Connection, Listener
+from typing import NamedTuple
+
+from gpucert.run.stop import Reason, Stop
+
+LOOK_SECONDS = 0.05
+
+
+class ProbeEnded(NamedTuple):
+    node: str
+    probe: str
+    outcome: str
+    """That of its problem, or `done`."""
+    message: str
+    seconds: float
+
+
+class Note(NamedTuple):
+    text: str
+
+
+class Released(NamedTuple):
+    """A shard will start no more pods."""
+
+    shard: int
+
+
+class _Halt(NamedTuple):
+    reason: Reason
+
+
+class Address(NamedTuple):
+    place: tuple[str, int]
+    key: bytes
+
+
+Message = ProbeEnded | Note | Released
+
+
+class Channel:
+    def __init__(self) -> None:
+        self.released: set[int] = set()
+        self._listeners: list[Callable[[Message], None]] = []
+        self._controller: Connection | None = None
+        self._sending = threading.Lock()
+
+    def listen(self, listener: Callable[[Message], None]) -> None:
+        """In the controller. It is called from any thread, for one message at a time."""
+        self._listeners.append(listener)
+
+    def send(self, message: Message) -> None:
+        if self._controller:
+            return self._write(self._controller, message)
+        if isinstance(message, Released):
+            self.released.add(message.shard)
+        with self._sending:
+            for listener in self._listeners:
+                listener(message)
+        return None
+
+    def serve(self, stop: Stop, workers: int) -> Address:
+        """In the controller: listen on loopback, until so many have shown the key."""
+        key = secrets.token_bytes()
+        listener = Listener(("127.0.0.1", 0), backlog=workers, authkey=key)
+        address = Address(listener.address, key)
+
+        def admit() -> None:
+            left = workers
+            with listener:
+                while left:
+                    with contextlib.suppress(AuthenticationError, EOFError, OSError):
+                        _in_background(self._follow, listener.accept(), stop)
+                        left -= 1
+
+        _in_background(admit)
+        return address
+
+    def join(self, stop: Stop, address: Address) -> None:
+        """In a worker. It stops when the controller is gone."""
+        self._controller = controller = Client(address.place, authkey=address.key)
+
+        def follow() -> None:
+            self._follow(controller, stop)
+            stop.interrupt()
+
+        _in_background(follow)
+
+    def _follow(self, peer: Connection, stop: Stop) -> None:
+        told = None
+        with contextlib.suppress(EOFError, OSError):
+            while True:
+                if (reason := stop.reason) and reason != told:
+                    self._write(peer, _Halt(told := reason))
+                if peer.poll(LOOK_SECONDS):
+                    if isinstance(message := peer.recv(), _Halt):
+                        stop.request(message.reason)
+                    else:
+                        self.send(message)
+
+    def _write(self, peer: Connection, message: Message | _Halt) -> None:
+        with self._sending, contextlib.suppress(OSError):  # `_follow` notices that the peer is gone
+            peer.send(message)
+
+
+def _in_background(function: Callable[..., None], *arguments: object) -> None:
+    threading.Thread(target=function, args=arguments, name="channel", daemon=True).start()
