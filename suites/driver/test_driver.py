@@ -6,7 +6,7 @@ from gpucert.checks import Fleet, Suite, note, warn
 from gpucert.common.options import PROFILES
 from gpucert.common.text import some
 from gpucert.config.values import driver_specifier
-from gpucert.fixtures import health
+from gpucert.fixtures import health_findings as findings
 from gpucert.fixtures.survey import MISCOUNT, Survey
 from gpucert.model.outcomes import ClusterFault, Finding, NotApplicable
 from gpucert.parsers.smi_xml import GpuStatus
@@ -38,14 +38,14 @@ def test_driver_version_is_as_expected(gpu: GpuStatus, plan: Plan) -> None:
     assert Version(gpu.driver_version) in driver_specifier(rule), f"the driver is {gpu.driver_version}, not {rule}"
 
 
-@suite.check("responsive", health.UNRESPONSIVE)
+@suite.check("responsive", findings.UNRESPONSIVE)
 def test_gpu_answers_its_driver(gpu: GpuStatus) -> None:
     """The driver must be able to read the health of a GPU, and must ask for no reset or reboot."""
     assert not gpu.failed_reads, some(gpu.failed_reads, 3)
     assert gpu.recovery_action in (None, "None"), f"the driver's recovery action is: {gpu.recovery_action}"
 
 
-@suite.check("ecc", health.ECC_ERRORS)
+@suite.check("ecc", findings.ECC_ERRORS)
 def test_no_uncorrected_ecc_errors(gpu: GpuStatus) -> None:
     """A GPU must have had no uncorrected ECC error since its last reset."""
     if gpu.uncorrected_ecc_errors is None:
@@ -53,19 +53,19 @@ def test_no_uncorrected_ecc_errors(gpu: GpuStatus) -> None:
     assert gpu.uncorrected_ecc_errors == 0, f"{gpu.uncorrected_ecc_errors} uncorrected ECC errors"
 
 
-@suite.check("row_remap", health.BAD_ROWS)
+@suite.check("row_remap", findings.BAD_ROWS)
 def test_no_row_remap_is_pending_or_failed(gpu: GpuStatus) -> None:
     """A GPU must have no row remap or page retirement that is pending or has failed, and at most 62 retired pages."""
+    if gpu.remap_failed:
+        raise ClusterFault("a row remap failed", findings.WORN_OUT)
+    if (gpu.retired_pages or 0) > findings.MOST_RETIRED_PAGES:
+        raise ClusterFault(f"{gpu.retired_pages} pages are retired", findings.WORN_OUT)
     if gpu.remap_pending is None and gpu.remap_failed is None:
         raise NotApplicable("the card reports no row remapping")
-    if gpu.remap_failed:
-        raise ClusterFault("a row remap failed", health.WORN_OUT)
-    if (gpu.retired_pages or 0) > health.MOST_RETIRED_PAGES:
-        raise ClusterFault(f"{gpu.retired_pages} pages are retired", health.WORN_OUT)
     assert not gpu.remap_pending, "a row remap is pending"
 
 
-@suite.check("sram", health.WORN_OUT)
+@suite.check("sram", findings.WORN_OUT)
 def test_sram_errors_are_below_the_threshold(gpu: GpuStatus) -> None:
     """A GPU must not have passed NVIDIA's threshold of uncorrectable SRAM errors, at which it is returned."""
     if gpu.sram_threshold_exceeded is None:
@@ -75,17 +75,17 @@ def test_sram_errors_are_below_the_threshold(gpu: GpuStatus) -> None:
     assert not gpu.sram_threshold_exceeded, "the threshold of SRAM errors is exceeded"
 
 
-@suite.check("repairs", health.BAD_ROWS)
+@suite.check("repairs", findings.BAD_ROWS)
 def test_no_repair_is_pending_or_impossible(gpu: GpuStatus) -> None:
     """A GPU must have no unrepairable memory, and no repair of a channel or a processor cluster that is pending."""
     if not gpu.repairs:
         raise NotApplicable("the card reports no repairs")
     if gpu.repairs.get("unrepairable_memory"):
-        raise ClusterFault("unrepairable_memory is set", health.WORN_OUT)
+        raise ClusterFault("unrepairable_memory is set", findings.WORN_OUT)
     assert not any(gpu.repairs.values()), f"{some(tag for tag, raised in gpu.repairs.items() if raised)} is set"
 
 
-@suite.check("fabric", health.NO_FABRIC)
+@suite.check("fabric", findings.NO_FABRIC)
 def test_gpu_has_joined_a_healthy_fabric(gpu: GpuStatus) -> None:
     """A GPU's registration with its NVLink fabric must not fail, nor that be unhealthy. Less than that only warns."""
     if not gpu.fabric:
@@ -95,7 +95,7 @@ def test_gpu_has_joined_a_healthy_fabric(gpu: GpuStatus) -> None:
         warn(some(gpu.fabric_doubts))
 
 
-@suite.check("mig", health.EMPTY_MIG)
+@suite.check("mig", findings.EMPTY_MIG)
 def test_gpu_in_mig_mode_has_instances(gpu: GpuStatus) -> None:
     """A GPU that is in MIG mode must have an instance."""
     if gpu.mig_mode != "Enabled":
@@ -103,7 +103,7 @@ def test_gpu_in_mig_mode_has_instances(gpu: GpuStatus) -> None:
     assert not gpu.empty_mig, "MIG mode is enabled, with no instance"
 
 
-@suite.check("slowdown", health.SLOWED)
+@suite.check("slowdown", findings.SLOWED)
 def test_no_hardware_or_thermal_slowdown(gpu: GpuStatus) -> None:
     """A GPU must not be slowed by heat or by its power supply. Being idle or at its power cap is fine."""
     if gpu.clock_reasons is None:
@@ -111,7 +111,7 @@ def test_no_hardware_or_thermal_slowdown(gpu: GpuStatus) -> None:
     assert not gpu.slowdowns, f"{', '.join(gpu.slowdowns)} active at {gpu.temperature_c} C"
 
 
-@suite.check("licence", health.UNLICENSED)
+@suite.check("licence", findings.UNLICENSED)
 def test_vgpu_is_licensed(gpu: GpuStatus) -> None:
     """A vGPU must be licensed: without a licence it works at first, and slows to a crawl later."""
     if gpu.virtualization != "VGPU" or gpu.licence is None:

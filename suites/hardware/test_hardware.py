@@ -73,7 +73,7 @@ def test_burn_in_has_no_wrong_product(wrong_elements: int) -> None:
 def test_gpu_is_healthy_after_the_burn_in(readings: Readings, plan: Plan) -> None:
     """The `driver` health checks must still hold after the burn-in, and the hardware must not slow a GPU during it."""
     gpu, loaded = readings.after, readings.loaded
-    for check, finding in health.ailments(gpu).items():
+    for check, finding in health.faults_of(gpu).items():
         if finding != health.SLOWED and not health.already_waived(plan, check):
             raise ClusterFault(f"{finding.summary} after the burn-in", finding)
     if (gpu.slowdowns or loaded.slowdowns) and health.already_waived(plan, "driver.slowdown"):
