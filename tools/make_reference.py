@@ -1,8 +1,8 @@
-"""Write docs/checks.md, docs/configuration.md and docs/schemas/ from the code. A test fails when they are stale."""
+"""Write the reference pages of docs/, and docs/schemas/, from the code. A test fails when they are stale."""
 
 from pathlib import Path
 
-from reference import checks, configuration, schemas
+from reference import api, checks, configuration, schemas
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 NOTICE = "<!-- Written by `python tools/make_reference.py`. Change the code, and run it again. -->\n"
@@ -10,6 +10,7 @@ NOTICE = "<!-- Written by `python tools/make_reference.py`. Change the code, and
 
 def pages() -> dict[Path, str]:
     return {
+        DOCS / "api.md": NOTICE + api.page(),
         DOCS / "checks.md": NOTICE + checks.page(),
         DOCS / "configuration.md": NOTICE + configuration.page(),
         **{DOCS / "schemas" / name: text for name, text in schemas.generate().items()},

@@ -2,14 +2,8 @@
 
 from pathlib import Path
 
-from gpucert.checks import Suite
-from gpucert.fixtures.own_pod import Manifest, Output
-from gpucert.fixtures.survey import Survey
-from gpucert.model.outcomes import Finding
+from gpucert.api import Finding, GpuStatus, Manifest, Output, ProbeContext, Suite, Survey, probe
 from gpucert.parsers import nccl
-from gpucert.parsers.smi_xml import GpuStatus
-from gpucert.probes.context import ProbeContext
-from gpucert.probes.probe import probe
 
 
 # A plain test with one of gpucert's fixtures. It is called for each GPU, and reported as own.full_pcie_width.

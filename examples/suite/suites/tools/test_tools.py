@@ -1,7 +1,6 @@
 """A GPU pod gets the driver's tools."""
 
-from gpucert.checks import Suite
-from gpucert.model.outcomes import Finding
+from gpucert.api import Finding, Suite
 
 suite = Suite("tools", order=400)
 

@@ -1,28 +1,32 @@
-"""The examples of the last release run unchanged."""
+"""The examples of the last release run unchanged, and so does the one that has come since."""
 
 import shutil
 from pathlib import Path
 
-import yaml
+import pytest
 
 from support import ROOT
-from support.cli import gpucert
+from support.cluster import sandbox
 from surface.recorded import RELEASED
 
 EXAMPLES = RELEASED / "examples"
 
 
-def test_config_python_and_suite_pass(tmp_path):
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with sandbox(tmp_path_factory.mktemp("examples"), [{"name": "gpu", "gpus": 2}]) as running:
+        yield running
+
+
+def test_released_config_python_and_suite_pass(cluster, tmp_path):
     """The suite is laid over a copy of the package, as a wheel has it."""
     package = shutil.copytree(ROOT / "src/gpucert", tmp_path / "gpucert")
     for folder in ("suites", "fixtures", "manifests"):
         shutil.copytree(ROOT / folder, package / folder)
     shutil.copytree(EXAMPLES / "suite", package, dirs_exist_ok=True)
-    (scenario := tmp_path / "scenario.yaml").write_text(yaml.safe_dump({"nodes": [{"name": "gpu", "gpus": 2}]}))
 
-    run = gpucert(
-        tmp_path,
-        *("run", "--sandbox", "--scenario", scenario, "-m", "own or team or tools"),
+    run = cluster.run(
+        *("-m", "own or team or tools"),
         *("--config", EXAMPLES / "config/gpucert.yaml", "--checks", EXAMPLES / "python/test_team.py"),
         *("--checks", Path(__file__).with_name("live_objects.py")),
         env={"PYTHONPATH": str(tmp_path)},
@@ -33,3 +37,11 @@ def test_config_python_and_suite_pass(tmp_path):
     assert run.having("passed") >= examples | {"own.attributes_on_a_node", "own.attributes_of_the_cluster"}
     measured = sorted((each["metric"], len(each["samples"])) for each in run.result["measurements"])
     assert measured == [("own.matmul.throughput", 5), ("own.matmul.throughput", 5), ("team.pair.bandwidth", 5)]
+
+
+@pytest.mark.parametrize(("link", "outcome"), [("NV18", "passed"), ("SYS", "failed")])
+def test_example_with_a_parser_judges_the_link(cluster, link, outcome):
+    table = f"\tGPU0\tGPU1\nGPU0\t X \t{link}\nGPU1\t{link}\t X \n\nLegend:\n"
+    with cluster.changed("gpu", topology=table):
+        run = cluster.run("--checks", ROOT / "examples/parsers", "-m", "links", config={"min_disk_gib": 0})
+    assert run.check("links.near")["outcome"] == outcome, run

@@ -1,0 +1,52 @@
+"""All that a check of your own needs, apart from `gpucert.parsers`. docs/api.md is written from `__all__`."""
+
+import pkgutil
+
+import pytest
+
+from gpucert import fixtures
+from gpucert.checks import EachGpu, Fleet, Suite, note, warn
+from gpucert.inventory.node import GpuNode
+from gpucert.model.outcomes import ClusterFault, CouldNotAsk, Finding, NotApplicable, Problem, Untested
+from gpucert.parsers.smi_xml import GpuStatus
+from gpucert.probes.budget import Demand
+from gpucert.probes.context import ProbeContext
+from gpucert.probes.pod import Pod, Stage
+from gpucert.probes.probe import probe
+from gpucert.run.plan import Plan
+
+# The fixture modules are plugins, and pytest warns of one that was imported before it was registered.
+pytest.register_assert_rewrite(*(each.name for each in pkgutil.iter_modules(fixtures.__path__, "gpucert.fixtures.")))
+
+from gpucert.fixtures.own_pod import Manifest, Output  # noqa: E402
+from gpucert.fixtures.survey import Survey  # noqa: E402
+
+__all__ = [  # noqa: RUF022 (in the order of the page)
+    # Checks
+    "Suite",
+    "Finding",
+    "warn",
+    "note",
+    # Outcomes
+    "Problem",
+    "ClusterFault",
+    "CouldNotAsk",
+    "Untested",
+    "NotApplicable",
+    # What the fixtures give
+    "GpuStatus",
+    "GpuNode",
+    "Survey",
+    "Plan",
+    "Fleet",
+    "EachGpu",
+    # Probes
+    "probe",
+    "Demand",
+    "ProbeContext",
+    "Pod",
+    "Stage",
+    # Pods of your own
+    "Manifest",
+    "Output",
+]
