@@ -43,18 +43,18 @@ def targets(figures: Figures) -> Iterator[str]:
 
 
 def _targets(figures: Figures) -> Iterator[tuple[str, str, str, bool]]:
-    for nodes, costs in figures.costs.items():
-        for who in (ALONE, WORKERS):
-            cost = costs[who]
-            over, allowed = cost.seconds - costs[FLOOR].seconds, 2 + 0.004 * cost.items
-            yield (
-                f"Wall time, {nodes:,} nodes, `{who}`",
-                f"at most the floor + 2 s + 4 ms for each of {cost.items:,} items: + {allowed:.1f} s",
-                f"the floor {'+' if over >= 0 else '-'} {abs(over):.1f} s",
-                over <= allowed,
-            )
-
     *_, middle, large = figures.costs
+    for nodes, who in [*((each, ALONE) for each in figures.costs), (large, WORKERS)]:
+        ratio = figures.costs[nodes][who].seconds / figures.costs[nodes][FLOOR].seconds
+        yield (
+            f"Wall time, {nodes:,} nodes, `{who}`",
+            "at most 1.5 times the floor's",
+            f"{ratio:.2f} times",
+            ratio <= 1.5,
+        )
+    ratio = figures.costs[large][ALONE].cpu / figures.costs[large][FLOOR].cpu
+    yield f"Own CPU, {large:,} nodes", "at most 6 times the floor's", f"{ratio:.1f} times", ratio <= 6
+
     one, many, floor_one, floor_many = (each.seconds for each in figures.slow)
     yield (
         f"With probes that take {PROBE_SECONDS} s, {middle:,} nodes against 1",
@@ -73,9 +73,9 @@ def _targets(figures: Figures) -> Iterator[tuple[str, str, str, bool]]:
     )
     yield (
         f"Peak memory of one process, with {large:,} nodes and {large * TENANTS_A_NODE:,} tenant pods",
-        "under 500 MB",
+        "under 400 MB",
         f"{figures.crowded.megabytes:.0f} MB",
-        figures.crowded.megabytes < 500,
+        figures.crowded.megabytes < 400,
     )
 
     each_pod = (after.requests - before.requests) / (large - middle)

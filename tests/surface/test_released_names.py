@@ -11,6 +11,8 @@ from surface.recorded import RELEASED, SURFACE
 
 REMOVED = {"gpucert.plugin.forks"}
 """It replaced a private part of execnet, and nothing took its place."""
+GONE = {"gpucert.report.live": {"FILE", "say", "tell"}}
+"""They wrote the file through which workers told of their progress."""
 
 
 def require(part, present):
@@ -18,7 +20,7 @@ def require(part, present):
     lines = []
     for owner in sorted(SURFACE[part].keys() - REMOVED):
         try:
-            missing = sorted(set(SURFACE[part][owner]) - set(present(owner)))
+            missing = sorted(set(SURFACE[part][owner]) - set(present(owner)) - GONE.get(owner, set()))
         except (ImportError, AttributeError, KeyError) as error:
             missing = [f"everything ({error!r})"]
         lines += [f"{owner} lacks {', '.join(missing)}"] if missing else []

@@ -4,9 +4,8 @@ import os
 import re
 import shutil
 import subprocess
+from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, ParseError
-
-from defusedxml import DefusedXmlException, ElementTree
 
 from gpucert.common.errors import GpucertError
 from gpucert.common.text import excerpt
@@ -38,7 +37,7 @@ def in_other_hands(listed: list[ListedGpu], seconds: float) -> list[str]:
     text = _smi(seconds, "-q", "-x")
     try:
         root = ElementTree.fromstring(text[text.find("<nvidia_smi_log>") : text.rfind(">") + 1])
-    except (ParseError, DefusedXmlException):
+    except ParseError:
         raise Unreadable("nvidia-smi does not say whether the GPUs are busy", text) from None
     reasons = [f"{gpu.findtext('uuid')} is busy: {use}" for gpu in root.iterfind("gpu") if (use := _use(gpu))]
     allowed = os.environ.get("CUDA_VISIBLE_DEVICES")  # as a batch system sets it, and the scripts replace it

@@ -23,12 +23,15 @@ Each module of `gpucert.parsers` turns a tool's output into data. Output that is
 which makes the check's outcome `error`."""
 
 PARSERS = "smi_xml smi_list smi_csv smi_topo dcgmi_diag dcgm_metrics nccl nsys trtexec triton_metrics ollama df"
-CALLED = ("Suite", "Finding", "EachGpu", "Demand")
+CALLED = ("Suite", "Finding", "EachGpu", "Demand", "Culprit")
 """The classes that a check makes instances of. It is handed the others."""
 SHOWN = {
     "GpuNode": "name labels ready cordoned taints system tenants product cards advertised free",
     "Demand": "pods gpus seconds",
     "Plan": "config profile disruptive cluster",
+    "Group": "members start until",
+    "ProbeContext": "node config plan evidence step turn_to_pull manifest launch launch_job pod_of create pods until "
+    "wait give_time log commands release delete look_again",
     "Pod": "obj events name node ended stage messages",
 }
 """The members to list of those classes whose others serve the engine."""

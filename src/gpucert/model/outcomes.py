@@ -94,4 +94,6 @@ class Unsuited(Untested):
 
 
 class NotApplicable(Problem):
+    """The cluster has no such thing."""
+
     outcome = "not_applicable"

@@ -1,5 +1,6 @@
 """What nvidia-smi prints in place of a value."""
 
+import functools
 import re
 
 _UNSUPPORTED = re.compile(
@@ -9,11 +10,13 @@ _UNSUPPORTED = re.compile(
 _FAILED_READ = re.compile(r"\[?(Unknown Error|GPU is lost|GPU requires reset|ERR!)\]?")
 
 
+@functools.lru_cache(maxsize=4096)
 def is_failed_read(text: str) -> bool:
     """The card has this value, and the driver could not read it."""
     return bool(_FAILED_READ.fullmatch(text.strip()))
 
 
+@functools.lru_cache(maxsize=4096)
 def value(text: str | None) -> str | None:
     text = (text or "").strip()
     return None if not text or _UNSUPPORTED.fullmatch(text) or is_failed_read(text) else text

@@ -7,9 +7,7 @@ whole `--query-gpu`.
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from xml.etree.ElementTree import Element, ParseError
-
-from defusedxml import DefusedXmlException, ElementTree
+from xml.etree.ElementTree import Element, ParseError, fromstring
 
 from gpucert.parsers import Unknown, Unreadable
 from gpucert.parsers.smi_fields import HEALTH_SECTIONS
@@ -103,8 +101,8 @@ def parse(text: str) -> SmiReport:
     if min(start, end) < 0:
         raise Unreadable("the XML of nvidia-smi is not whole", text)
     try:
-        root = ElementTree.fromstring(text[start:end] + "</nvidia_smi_log>")
-    except (ParseError, DefusedXmlException) as error:
+        root = fromstring(text[start:end] + "</nvidia_smi_log>")  # with no prolog, it can declare no entity
+    except ParseError as error:
         raise Unreadable(f"the XML of nvidia-smi is garbled ({error})", text) from None
     driver = _version(root, "kmd_version", "driver_version")
     if not driver or root.find("gpu") is None:
@@ -189,7 +187,19 @@ def _total(counters: list[Element]) -> int | None:
 
 
 def _text(element: Element, *paths: str) -> str | None:
-    return next((text for path in paths if (text := value(element.findtext(path)))), None)
+    for path in paths:
+        if (found := _child(element, path)) is not None and (text := value(found.text)):
+            return text
+    return None
+
+
+def _child(element: Element, path: str) -> Element | None:
+    """Tag by tag, which is several times as quick as a path."""
+    for tag in path.split("/"):
+        if (found := element.find(tag)) is None:
+            return None
+        element = found
+    return element
 
 
 def _version(element: Element, *paths: str) -> str | None:
@@ -211,3 +221,9 @@ def _yes(element: Element, *paths: str) -> bool | None:
     if text not in (None, "Yes", "No"):
         raise Unknown(f"nvidia-smi gave neither Yes nor No for {paths[0]}", str(text))
     return None if text is None else text == "Yes"
+
+
+def sections(text: str) -> dict[str, str]:
+    """Each card's own part of the XML, by the UUID in it, without the indentation."""
+    found = ((re.search(r"<uuid>(.*?)</uuid>", each), each) for each in re.findall(r"(?s)<gpu[ >].*?</gpu>", text))
+    return {uuid[1]: re.sub(r"\n\s+", "\n", each) for uuid, each in found if uuid}

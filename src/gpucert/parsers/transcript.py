@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from gpucert.parsers import Unreadable
 
 _MARKER = re.compile(r"^##gpucert (start|begin|exit|done)\b ?(.*)$", re.MULTILINE)
+_PART = re.compile(r"^##gpucert begin (.*)\n((?s:.*?))(?:\n##gpucert exit (\d+)|\Z)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -40,3 +41,8 @@ def unfinished(log: str) -> str | None:
     """The name of the command that was still running when the log ended."""
     markers = _MARKER.findall(log)
     return markers[-1][1] if markers and markers[-1][0] == "begin" else None
+
+
+def parts(log: str) -> list[tuple[str, str, int | None]]:
+    """Of any log, whole or not: each command's name, output and exit code, which one that never ended lacks."""
+    return [(name, output, int(code) if code else None) for name, output, code in _PART.findall(log)]

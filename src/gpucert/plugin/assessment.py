@@ -164,7 +164,7 @@ class Assessment:
             self.result.blamed = sorted(
                 {
                     *getattr(problem, "nodes", ()),
-                    *(each.node for each in culprits),
+                    *(node for each in culprits for node in (each.node, each.peer) if node),
                 }
             )
         if finding and culprits:

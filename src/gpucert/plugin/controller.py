@@ -16,7 +16,7 @@ from gpucert import config as settings
 from gpucert import scrub
 from gpucert.common import mishaps
 from gpucert.common.errors import BadUsage, GpucertError
-from gpucert.common.text import count
+from gpucert.common.text import count, excerpt
 from gpucert.config.values import seconds
 from gpucert.inventory.discovery import Selection, discover
 from gpucert.kube import connection
@@ -172,7 +172,7 @@ class _Run:
         try:
             status = run_pytest()
             if session.items is None and status == pytest.ExitCode.TESTS_FAILED:
-                raise GpucertError("the checks could not be collected")
+                raise GpucertError(f"the checks could not be collected: {excerpt(session.uncollected)}")
             # Of a rerun, the gate may be all that is left, or its nodes may be gone.
             whole_rerun = self._inputs.rerun and not self._inputs.narrowed
             if session.items != [] or collection.inapplicable or whole_rerun or not plan.cluster.nodes:

@@ -38,6 +38,8 @@ class Session:
         self.work: dict[str, list[Probe]] = {}
         """The probes of each node, those of the fleet last."""
         self.has_fleet_probes = False
+        self.uncollected = ""
+        """Why collection failed."""
         for plugin in (self.collection, self._observer, self._runner, self):
             config.pluginmanager.register(plugin)
 
@@ -79,6 +81,10 @@ class Session:
             self.items = sorted(filter(check_of, session.items), key=self.collection.place)
             self._expect(self.items)
         return True
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self.uncollected = report.longreprtext
 
     def _expect(self, items: list[pytest.Item]) -> None:
         nodes, due, vendors = self._plan.cluster.nodes, {}, defaultdict(set)

@@ -1,15 +1,14 @@
 """Choosing from a probe's evidence what a failed check shows: each GPU's own output, and the pod that it came from."""
 
-import re
 from collections.abc import Collection, Iterator
 
 from gpucert.model.results import Exhibit
+from gpucert.parsers import transcript
 from gpucert.probes.evidence import Attachment, Evidence
 
 MOST_GPUS, MOST_PODS, MOST_OUTPUTS = 8, 3, 4
 MOST_CHARACTERS = 8000
 """Of one exhibit. The Allure results have the whole."""
-_PART = re.compile(r"^##gpucert begin (.*)\n((?s:.*?))(?:\n##gpucert exit (\d+)|\Z)", re.MULTILINE)
 
 
 def exhibits(evidence: Evidence, gpus: Collection[str]) -> list[Exhibit]:
@@ -35,24 +34,23 @@ def _of_gpu(evidence: Evidence, gpu: str) -> Iterator[tuple[str | None, Exhibit]
         if each.gpu == gpu:
             yield each.about, _output(evidence, each.name, each.text, gpu)
         elif not each.gpu:
-            for name, output, code in _PART.findall(each.text):
+            for name, output, code in transcript.parts(each.text):
                 if evidence.parts.get(device := name.rpartition(" ")[2], device) == gpu:
                     yield each.about, _output(evidence, _titled(name, code), output, gpu)
 
 
 def _shared(evidence: Evidence, log: Attachment, gpus: Collection[str], *, alone: bool) -> list[Exhibit]:
     """Of a pod's log, the commands that went wrong and are no GPU's own. Failing those, all of it."""
-    parts = _PART.findall(log.text)
     wrong = [
         _output(evidence, _titled(name, code), output)
-        for name, output, code in parts
-        if code != "0" and not (gpus and name.rpartition(" ")[2] in {*gpus, *evidence.parts})
+        for name, output, code in transcript.parts(log.text)
+        if code != 0 and not (gpus and name.rpartition(" ")[2] in {*gpus, *evidence.parts})
     ]
     return wrong[-MOST_OUTPUTS:] or ([_output(evidence, log.name, log.text)] if alone else [])
 
 
-def _titled(command: str, code: str) -> str:
-    return f"{command} (exit {code})" if code else f"{command} (never ended)"
+def _titled(command: str, code: int | None) -> str:
+    return f"{command} (never ended)" if code is None else f"{command} (exit {code})"
 
 
 def _output(evidence: Evidence, name: str, text: str, gpu: str | None = None) -> Exhibit:

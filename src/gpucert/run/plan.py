@@ -20,6 +20,8 @@ from gpucert.run.workspace import Workspace
 
 @dataclass(frozen=True)
 class Plan:
+    """What is settled before the checks start: the `config`, the `cluster` as discovered, and the run's options."""
+
     access: Access
     config: Config
     profile: str

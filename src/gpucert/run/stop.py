@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
+from gpucert import compat
 from gpucert.model.outcomes import CouldNotAsk, Untested
 
 Reason = Literal["interrupted", "abandoned"]
@@ -40,3 +41,6 @@ class Stop:
             raise CouldNotAsk("the run could not renew its Lease, and so gave up its nodes")
         if self.deadline is not None and self._clock() > self.deadline:
             raise Untested("limits.duration ran out")
+
+
+__getattr__ = compat.former_names(__name__)
