@@ -1,7 +1,7 @@
 """The ways in which a check can end. A probe or a check raises a `Problem` to end in one of them."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal, get_args
+from typing import ClassVar, Literal, Self, get_args
 
 Outcome = Literal["failed", "error", "blocked", "untested", "passed", "not_applicable"]
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
@@ -43,6 +43,12 @@ class Finding:
 class Problem(Exception):
     outcome: ClassVar[Outcome]
     finding: Finding | None = None
+    vendor: str | None = None
+    """Whose GPU it is about, where that is known."""
+
+    def of(self, vendor: str | None) -> Self:
+        self.vendor = vendor
+        return self
 
 
 class ClusterFault(Problem, AssertionError):
@@ -66,7 +72,7 @@ class Blocked(Problem):
 
     def __init__(self, fault: ClusterFault) -> None:
         super().__init__(str(fault))
-        self.finding = fault.finding
+        self.finding, self.vendor = fault.finding, fault.vendor
 
 
 class CouldNotAsk(Problem):

@@ -12,6 +12,9 @@ Verdict = Literal["pass", "fail", "incomplete"]
 Against = Literal["thresholds", "baseline", "peers", "before"]
 Samples = Annotated[list[FiniteFloat], Field(min_length=1)]
 
+DEFAULT_VENDOR = "nvidia"
+"""Of a suite, a resource or a sighting that names none."""
+
 
 def manual(layer: Layer) -> str:
     """Where the manual says more about a layer's faults."""
@@ -110,7 +113,7 @@ class Sighting(BaseModel):
     gpus_found: int
     gpus: list[Gpu]
     holders: list[str]
-    vendor: str = "nvidia"
+    vendor: str = DEFAULT_VENDOR
 
 
 class NodeResult(BaseModel):
