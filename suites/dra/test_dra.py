@@ -47,10 +47,13 @@ def test_driver_publishes_healthy_devices(ready_node: GpuNode, plan: Plan) -> No
     """The DRA driver's pod must be Ready, and the node's ResourceSlices whole, with every device healthy."""
     if denied := plan.cluster.denied.get("resourceslices") or plan.cluster.denied.get("pods"):
         raise Untested(denied)
-    if any(each.role.startswith("dra-") and not each.ready for each in ready_node.operands):
-        raise stack.root_cause(ready_node) or ClusterFault("the DRA driver is not Ready")
+    for vendor in ("nvidia", "intel"):
+        if any(each.role == f"dra-{vendor}" and not each.ready for each in ready_node.operands):
+            raise stack.root_cause(ready_node, vendor=vendor) or ClusterFault("the DRA driver is not Ready")
     assert ready_node.intel or not ready_node.intel_expected, f"no ResourceSlice of {INTEL} has a device"
-    assert all(each.pool_complete for each in ready_node.devices), "some of the pool's ResourceSlices are missing"
+    for vendor in ready_node.vendors:
+        if not all(each.pool_complete for each in ready_node.devices_of(vendor)):
+            raise ClusterFault("some of the pool's ResourceSlices are missing").of(vendor)
     if fault := stack.sick_devices(ready_node):
         raise fault
 

@@ -1,20 +1,21 @@
 """With `--disruptive`, on one node with no GPU tenant: the stack recovers from what operators do to it."""
 
 from gpucert.checks import Suite
-from gpucert.diagnosis import stack
+from gpucert.diagnosis import findings
 from gpucert.fixtures.drills import UNNOTICED, Change, Restart
+from gpucert.vendors.nvidia import stack as nvidia_stack
 
 suite = Suite("drills", order=900, profiles=(), joins=lambda plan: plan.disruptive, disruptive=True)
 
 
-@suite.check("plugin_restart", stack.NO_PLUGIN)
+@suite.check("plugin_restart", findings.NO_PLUGIN)
 def test_node_survives_a_restart_of_its_device_plugin(plugin_restart: Restart) -> None:
     """A deleted device plugin must be replaced, and the node must compute again."""
     assert plugin_restart.new_uid != plugin_restart.old_uid
     assert plugin_restart.computes, "vectoradd fails after the restart"
 
 
-@suite.check("revalidation", stack.CHAIN["validator"])
+@suite.check("revalidation", nvidia_stack.CHAIN["validator"])
 def test_validator_passes_again(revalidation: Restart) -> None:
     """A validator validates only when it starts. A deleted one's successor must get through the whole chain."""
     assert revalidation.new_uid != revalidation.old_uid

@@ -13,6 +13,7 @@ from gpucert.inventory.node import GpuNode
 from gpucert.model.outcomes import Blocked, ClusterFault, Finding, NotApplicable, Untested
 from gpucert.probes.probe import Observe
 from gpucert.run.plan import Plan
+from gpucert.vendors.nvidia import stack as nvidia_stack
 
 suite = Suite("inventory", order=10, profiles=PROFILES[:3])
 
@@ -50,7 +51,7 @@ def test_every_device_is_healthy(offering_node: GpuNode) -> None:
     for each in offering_node.resources:
         if each.allocatable != each.capacity and not offering_node.is_leftover(each):
             counts = f"{each.allocatable} of {each.capacity} {each.name} are healthy"
-            why = stack.withdrawn_by_plugin(offering_node)
+            why = nvidia_stack.withdrawn_by_plugin(offering_node)
             raise ClusterFault(f"{counts}; {why}", why.finding, gpus=why.gpus) if why else ClusterFault(counts)
 
 

@@ -2,12 +2,13 @@
 
 from gpucert.checks import Suite, note, warn
 from gpucert.common.text import some
-from gpucert.diagnosis import findings, stack
+from gpucert.diagnosis import findings
 from gpucert.fixtures import health
 from gpucert.fixtures.exporter import FROZEN, Exported, Rise, Scrape, has_exporter
 from gpucert.inventory.node import GpuNode
 from gpucert.model.outcomes import Blocked, ClusterFault, Finding, NotApplicable
 from gpucert.run.plan import Plan
+from gpucert.vendors.nvidia import stack as nvidia_stack
 
 suite = Suite("metrics", order=70, applies=has_exporter)
 
@@ -45,7 +46,7 @@ DOUBTFUL_XIDS = {45, 109}
 """The device plugin ignores both kinds. But 45 follows graver XIDs and hides them, and 109 may call for a reset."""
 
 
-@suite.check("series", stack.NO_METRICS)
+@suite.check("series", nvidia_stack.NO_METRICS)
 def test_every_gpu_has_series(node: GpuNode, scrape: Scrape) -> None:
     """The node's exporter must have series for every GPU."""
     absent = [uuid for uuid in scrape.probed if uuid not in scrape.gpus]

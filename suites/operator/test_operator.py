@@ -6,6 +6,7 @@ from gpucert.diagnosis import findings, stack
 from gpucert.inventory.node import GpuNode
 from gpucert.model.outcomes import Blocked, ClusterFault, Finding, NotApplicable, Unavailable, Untested
 from gpucert.run.plan import Plan
+from gpucert.vendors.nvidia import stack as nvidia_stack
 
 suite = Suite("operator", order=15)
 
@@ -18,11 +19,10 @@ NOT_READY = Finding(
 
 def _caused(node: GpuNode, evidence: str) -> ClusterFault:
     """An unready operand takes the layer of its cause."""
-    cause = stack.root_cause(node)
-    return ClusterFault(str(cause or evidence), cause.finding if cause else None)
+    return stack.root_cause(node) or ClusterFault(evidence)
 
 
-@suite.check("operands", stack.STALLED)
+@suite.check("operands", nvidia_stack.STALLED)
 def test_every_operand_is_ready(ready_node: GpuNode, plan: Plan) -> None:
     """Each DaemonSet of the GPU stack must have a Ready pod on every node that should have one."""
     if denied := plan.cluster.denied.get("pods") or plan.cluster.denied.get("daemonsets"):
@@ -35,7 +35,7 @@ def test_every_operand_is_ready(ready_node: GpuNode, plan: Plan) -> None:
         raise _caused(ready_node, some(ailing))
 
 
-@suite.check("validator", stack.STALLED)
+@suite.check("validator", nvidia_stack.STALLED)
 def test_validator_got_through_its_chain(ready_node: GpuNode) -> None:
     """The operator's validator must have passed driver, toolkit, cuda and plugin validation."""
     validators = [each for each in ready_node.operands if each.role == "validator"]
@@ -47,13 +47,13 @@ def test_validator_got_through_its_chain(ready_node: GpuNode) -> None:
             raise ClusterFault(f"the chain stopped at {each.step or 'its end'}: {cause}", cause.finding)
 
 
-@suite.check("state_labels", stack.UNFINISHED)
+@suite.check("state_labels", nvidia_stack.UNFINISHED)
 def test_operator_has_finished_with_the_node(ready_node: GpuNode) -> None:
     """No label may say that an operand is paused, that a driver upgrade failed, or that MIG is not configured."""
     states = ("nvidia.com/gpu.deploy.", "nvidia.com/gpu-driver-upgrade-state", "nvidia.com/mig.config.state")
     if not any(key.startswith(states) for key in ready_node.labels):
         raise NotApplicable("the node has none of the operator's labels")
-    if stopped := stack.unfinished(ready_node):
+    if stopped := nvidia_stack.unfinished(ready_node):
         cause = stack.below_pods(ready_node)
         raise ClusterFault(some(stopped), cause.finding if cause else None)
     if (upgrade := ready_node.labels.get(states[1], "")) not in ("", "upgrade-done"):
@@ -66,10 +66,10 @@ def test_policy_is_ready(plan: Plan, fleet: Fleet) -> None:
     cluster = plan.cluster
     if denied := cluster.denied.get("clusterpolicies") or cluster.denied.get("gpuclusters"):
         raise Untested(denied)
-    if not cluster.policies:
+    if not (policies := [each for each in cluster.policies if each.vendor == suite.vendor]):
         raise NotApplicable("the cluster has no GPU Operator")
     nodes = [node for node in cluster.nodes.values() if node.nvidia]
-    for policy in cluster.policies:
+    for policy in policies:
         said = f"{policy.name} is {policy.state}: {policy.reason}: {policy.message}"
         if policy.sees_no_gpu_node and (lost := [node.name for node in nodes if not node.advertised]):
             raise ClusterFault(said, findings.LOST_LABELS, tuple(lost))

@@ -11,7 +11,8 @@ from gpucert.fixtures.survey import Survey, passed
 from gpucert.inventory.node import GpuNode
 from gpucert.model.outcomes import Blocked, ClusterFault, Finding, NotApplicable, Unavailable
 from gpucert.parsers import hami
-from gpucert.probes.manifest import HAMI_MEMORY_MIB
+from gpucert.vendors.nvidia import messages
+from gpucert.vendors.nvidia.pods import HAMI_MEMORY_MIB
 
 suite = Suite("sharing", order=50, subject="pool", applies=lambda node: bool(sliced(node)))
 
@@ -115,7 +116,7 @@ def _has_hami(node: GpuNode) -> bool:
     return node.hami_register is not None or any(each.role == "hami" for each in node.operands)
 
 
-@suite.check("hami_register", findings.UNREGISTERED, subject="node", applies=_has_hami)
+@suite.check("hami_register", messages.UNREGISTERED, subject="node", applies=_has_hami)
 def test_hami_has_registered_healthy_cards(ready_node: GpuNode) -> None:
     """HAMi's annotation must list the node's cards, each as healthy, and no other plugin take their name."""
     if not ready_node.advertised:

@@ -5,10 +5,11 @@ import json
 import pytest
 import yaml
 
-from gpucert.inventory.device_plugin import plugin_pod, with_configured_sharing
-from gpucert.inventory.node import has_gpus, parse_node
+from gpucert.inventory.node import parse_node
 from gpucert.kube.objects import merged, requested
 from gpucert.parsers import Unreadable, hami
+from gpucert.vendors.nvidia.device_plugin import plugin_pod, with_configured_sharing
+from gpucert.vendors.nvidia.labels import has_gpus
 from support import captures
 
 

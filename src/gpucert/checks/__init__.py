@@ -9,9 +9,11 @@ import pytest
 
 from gpucert.common.options import PROFILES
 from gpucert.common.text import some
+from gpucert.diagnosis import findings
+from gpucert.inventory import registry
 from gpucert.inventory.node import GpuNode
 from gpucert.model.outcomes import ClusterFault, Finding, Problem
-from gpucert.model.results import CheckResult, NodeResult
+from gpucert.model.results import DEFAULT_VENDOR, CheckResult, NodeResult
 from gpucert.run.plan import Plan
 
 T = TypeVar("T")
@@ -23,8 +25,18 @@ Subject = Literal["node", "pool", "one-node", "cluster"]
 Applies = Callable[[GpuNode], bool]
 
 
-def has_cards(node: GpuNode) -> bool:
-    return node.cards > 0
+@dataclass(frozen=True)
+class HasGpus:
+    """Whether a node has GPUs of a vendor."""
+
+    vendor: str
+
+    def __call__(self, node: GpuNode) -> bool:
+        return node.gpus_of(self.vendor) > 0
+
+
+has_cards = HasGpus(DEFAULT_VENDOR)
+_OF_ITS_VENDOR = HasGpus("")
 
 
 def _tupled(names: Iterable[str]) -> tuple[str, ...]:
@@ -58,15 +70,17 @@ class Suite:
     """Whether it runs although the profile does not have it."""
     disruptive: bool = False
     """Its checks are selected only with `--disruptive`. It is `probe(disruptive=True)` that guards the node."""
-    applies: Applies = has_cards
-    """Which nodes its checks are about. The others get no item."""
-    vendor: str = "nvidia"
+    applies: Applies = _OF_ITS_VENDOR
+    """Which nodes its checks are about; by default, those with GPUs of its vendor. The others get no item."""
+    vendor: str = DEFAULT_VENDOR
     """Whose GPUs count in coverage when one of its checks is selected."""
     judges_measurements: bool = False
     """Its checks run last in any run that measured something or has a baseline, whatever is selected."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "profiles", _tupled(self.profiles))
+        if self.applies == _OF_ITS_VENDOR:
+            object.__setattr__(self, "applies", HasGpus(self.vendor))
 
     def declare(
         self,
@@ -81,7 +95,8 @@ class Suite:
     ) -> Check:
         """What is left out is taken from the suite."""
         profiles = self.profiles if profiles is None else _tupled(profiles)
-        subject, applies, vendor = subject or self.subject, applies or self.applies, vendor or self.vendor
+        subject, vendor = subject or self.subject, registry.named(vendor or self.vendor).name
+        applies = applies or (HasGpus(vendor) if self.applies == HasGpus(self.vendor) else self.applies)
         return Check(f"{self.name}.{name}", self, subject, finding, applies, profiles, vendor, probe)
 
     def check(
@@ -114,9 +129,7 @@ class Suite:
 OWN = Suite("own", order=500, profiles=PROFILES)
 """The user's checks: those of the config, and the tests of `--checks` that name no suite."""
 
-OWN_CHECK_FAILS = Finding(
-    "workload", "A check of your own fails", "Read its evidence in summary.html; on {node}: dmesg | grep -i xid"
-)
+OWN_CHECK_FAILS = findings.OWN_CHECK_FAILS
 
 
 def for_each(checks: Callable[[Plan], Iterable[Check]]) -> Callable[[F], F]:

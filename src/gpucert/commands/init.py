@@ -9,10 +9,12 @@ from packaging.version import Version
 from gpucert import config
 from gpucert.common.errors import BadUsage, GpucertError
 from gpucert.common.text import count
+from gpucert.inventory import registry
 from gpucert.inventory.discovery import Cluster, Selection, discover
 from gpucert.inventory.node import GpuNode
 from gpucert.kube import connection, templates
 from gpucert.kube.access import Access
+from gpucert.model.results import DEFAULT_VENDOR
 from gpucert.report.terminal import Screen
 
 
@@ -39,14 +41,14 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _count_is_sure(node: GpuNode) -> bool:
-    counted = node.advertised and (node.labelled_count or not node.has_mig) and not node.single_mig
-    return bool((counted or not node.nvidia) and (node.intel or not node.intel_expected))
+    return all(registry.named(each).count_is_sure(node) for each in node.vendors)
 
 
 def _expectations(cluster: Cluster) -> str:
-    nodes, nvidia = cluster.nodes.values(), [node for node in cluster.nodes.values() if node.nvidia]
+    nodes, vendor = cluster.nodes.values(), registry.named(DEFAULT_VENDOR)
+    versions = [vendor.driver_version(node) or "" for node in nodes if vendor.name in node.vendors]
     try:
-        driver = f'driver: ">={min(Version(node.labelled_driver or "") for node in nvidia).major}"'
+        driver = f'driver: ">={min(map(Version, versions)).major}"'
     except ValueError:
         driver = '# driver: ">=570" # not every node has a label with its version'
     gpus = f"gpus: {sum(node.gpus for node in nodes)} # physical cards"

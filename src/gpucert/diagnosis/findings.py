@@ -1,9 +1,11 @@
-"""The faults that the engine itself can meet, whatever the check."""
+"""The faults that the engine itself can meet, whatever the check. A vendor may have next steps of its own."""
 
+from gpucert import compat
 from gpucert.model.outcomes import Finding
 
 DESCRIBE = "kubectl describe node {node}"
 ON_NODE = "kubectl get pods -A -o wide --field-selector spec.nodeName={node}"
+OPERAND_LOG = f"{ON_NODE}; then kubectl logs --all-containers on the pod that the evidence names"
 
 NODE_DOWN = Finding("unknown", "The node is not Ready", f"{DESCRIBE}; then on it: journalctl -u kubelet")
 NOT_ADVERTISED = Finding(
@@ -14,17 +16,15 @@ NOT_ADVERTISED = Finding(
 MISSING_GPU = Finding(
     "hardware",
     "A GPU that the node should have is missing",
-    "On {node}: lspci -d 10de:; nvidia-smi -L; dmesg | grep NVRM. On a cloud, replace the machine",
+    "On {node}: lspci; dmesg. On a cloud, replace the machine",
     isolated=True,
 )
 OFF_THE_BUS = Finding(
     "hardware",
     "A GPU no longer answers on the PCIe bus",
-    "kubectl cordon {node}; then on it: dmesg | grep -i xid; lspci -d 10de:",
+    "kubectl cordon {node}; then on it: dmesg; lspci",
 )
-NEEDS_RESET = Finding(
-    "hardware", "A GPU needs a reset", "On {node}: dmesg | grep -i xid; drain it and reset the GPU", remedy="reset"
-)
+NEEDS_RESET = Finding("hardware", "A GPU needs a reset", "On {node}: dmesg; drain it and reset the GPU", remedy="reset")
 DEAD_WEBHOOK = Finding(
     "scheduler",
     "An admission webhook does not answer, and so blocks new pods",
@@ -34,18 +34,13 @@ DEAD_WEBHOOK = Finding(
 UNHEALTHY = Finding(
     "hardware",
     "The device plugin marked a GPU unhealthy",
-    "On {node}: dmesg | grep -i xid; after the repair, restart the device plugin",
+    "On {node}: dmesg; after the repair, restart the pod that hands out its GPUs",
     isolated=True,
 )
 LOST_LABELS = Finding(
     "labels",
     "The labels that bring the GPU stack to a node are missing",
-    "kubectl get node {node} --show-labels; the operator needs NFD's pci-10de.present, in that very form",
-)
-UNREGISTERED = Finding(
-    "device-plugin",
-    "HAMi's scheduler does not know the node's GPUs",
-    "Read the log of hami-device-plugin on {node}; it needs the label gpu=on, and nvidia as the default runtime",
+    "kubectl get node {node} --show-labels; compare with the selectors of the stack's DaemonSets",
 )
 NOT_PREPARED = Finding(
     "device-plugin",
@@ -78,12 +73,23 @@ NOT_ADMITTED = Finding(
     "The kubelet refuses a GPU pod that the scheduler placed",
     "On {node}: journalctl -u kubelet | grep -i allocate; then read the device plugin's log",
 )
-HUNG = Finding("unknown", "A probe hangs", "On {node}: dmesg | grep -i -e xid -e nvrm")
-CRASHED = Finding(
-    "unknown", "A probe failed", "Read the probe's log in the Allure results; on {node}: dmesg | grep NVRM"
-)
+HUNG = Finding("unknown", "A probe hangs", "On {node}: dmesg")
+CRASHED = Finding("unknown", "A probe failed", "Read the probe's log in the Allure results; on {node}: dmesg")
 STUCK = Finding(
     "runtime",
     "A deleted pod stays Terminating",
     "On {node}: journalctl -u kubelet. Do not force-delete it: the kubelet may go on counting its GPUs",
 )
+NO_HANDLER = Finding(
+    "runtime", "The container runtime has no handler for the runtime class", "On {node}: containerd config dump"
+)
+NO_PLUGIN = Finding("device-plugin", "The pod that hands out the node's GPUs is not Ready", OPERAND_LOG)
+NOT_CREATED = Finding(
+    "operator", "A DaemonSet has no pod on a node that should have one", "kubectl get ds -A; describe it"
+)
+OWN_CHECK_FAILS = Finding(
+    "workload", "A check of your own fails", "Read its evidence in summary.html; on {node}: dmesg"
+)
+
+
+__getattr__ = compat.former_names(__name__)

@@ -1,32 +1,35 @@
-"""From a message, and where it was seen, to the problem that it amounts to."""
+"""From a message, and where it was seen, to the problem that it amounts to.
+
+Where these functions take a `vendor`, only its rules and the common ones count. With None, every vendor's do.
+"""
 
 import re
-from dataclasses import replace
+from typing import TYPE_CHECKING
 
+from gpucert import compat
 from gpucert.common.text import excerpt
 from gpucert.diagnosis import findings, messages
 from gpucert.diagnosis.messages import Source
+from gpucert.inventory import registry
 from gpucert.inventory.node import GpuNode
 from gpucert.model.outcomes import ClusterFault, Finding, Problem, Unsuited, Untested
+from gpucert.model.results import DEFAULT_VENDOR
 
-RULES: list[tuple[str, Finding]] = [(each.pattern, each.finding) for each in messages.TABLE]
+if TYPE_CHECKING:
+    from gpucert.vendors.interface import Vendor
 
-UNSUITED = re.compile(
-    r"unsatisfied condition: (cuda>=|brand|arch)|no kernel image is available|unsupported toolchain|exec format error"
-    r"|forward compatibility was attempted|driver is a stub library",
-    re.IGNORECASE,
-)
-"""The image was built for a newer driver, or for another GPU or processor. An old card is not a broken card."""
-
-ONE_SLOT_ONLY = re.compile("maximum request size for shared resources is 1|invalid request for sharing GPU")
-"""NVIDIA's plugin and GKE's."""
-
+_OTHER_PROCESSOR = "exec format error"
 _TROUBLE = re.compile(r"error|fail|fatal|panic|unable|cannot|could not|not found|denied|invalid|^[EF]\d{4} ", re.I)
 
 
-def match(evidence: str, source: Source | None = None) -> Finding | None:
-    """With no source, every rule counts."""
-    fitting = (each for each in messages.TABLE if source is None or source in each.seen)
+def _asked(vendor: str | None) -> tuple["Vendor", ...]:
+    return (registry.named(vendor),) if vendor else registry.known()
+
+
+def match(evidence: str, source: Source | None = None, vendor: str | None = None) -> Finding | None:
+    """With no source, it does not matter where a message can be seen."""
+    table = [*(rule for each in _asked(vendor) for rule in each.rules), *messages.COMMON]
+    fitting = (each for each in table if source is None or each.holds_in(source))
     return next((each.finding for each in fitting if re.search(each.pattern, evidence, re.IGNORECASE)), None)
 
 
@@ -42,11 +45,18 @@ def unsuited(evidence: str, image_key: str) -> Untested:
     return Unsuited(f"the image does not suit this GPU or driver; set images.{image_key}: {excerpt(evidence)}")
 
 
-def explain(evidence: str, otherwise: Finding, image_key: str = "vectoradd", source: Source | None = None) -> Problem:
+def explain(
+    evidence: str,
+    otherwise: Finding,
+    image_key: str = "vectoradd",
+    source: Source | None = None,
+    vendor: str | None = None,
+) -> Problem:
     """The problem that a pod's or a tool's failure amounts to."""
-    if UNSUITED.search(evidence):
+    patterns = (_OTHER_PROCESSOR, *(each.unsuited for each in _asked(vendor)))
+    if any(each and re.search(each, evidence, re.IGNORECASE) for each in patterns):
         return unsuited(evidence, image_key)
-    return ClusterFault(excerpt(evidence), match(evidence, source) or otherwise)
+    return ClusterFault(excerpt(evidence), match(evidence, source, vendor) or otherwise)
 
 
 def dead_webhook(refusal: str) -> ClusterFault | None:
@@ -55,18 +65,20 @@ def dead_webhook(refusal: str) -> ClusterFault | None:
     return ClusterFault(excerpt(refusal), findings.DEAD_WEBHOOK) if dead else None
 
 
-def weighed(finding: Finding, node: GpuNode) -> Finding:
-    """The finding in the terms of what this node runs, so that no advice names a part that it lacks."""
-    strategies = {each.sharing.strategy for each in node.resources}
-    by_claims = bool(node.devices) and all(each.claimed for each in node.advertised)
-    if finding == messages.NO_CONTACT and by_claims:  # the DRA driver has read its devices from the kernel module
-        return messages.NO_DEVICE_NODES
-    pod = f"{findings.ON_NODE}; then read the log of"
-    advice = [
-        (findings.NOT_SCHEDULED, "hami" in strategies, "Read the logs of both containers of hami-scheduler"),
-        (findings.HUNG, "mps" in strategies, f"{pod} the MPS control daemon; on the node: dmesg | grep -i xid"),
-        (messages.NO_FABRIC, node.runs("driver"), f"{pod} the driver's pod, which runs the fabric manager"),
-        (messages.NO_LIBRARIES, by_claims, "On {node}: check that the runtime reads the CDI files in /var/run/cdi"),
-        (findings.UNHEALTHY, by_claims, "On {node}: dmesg; after the repair, restart the DRA driver's pod"),
-    ]
-    return next((replace(finding, next_step=step) for of, holds, step in advice if holds and of == finding), finding)
+def whose(problem: Problem, node: GpuNode | None, gpu: str | None, presumed: str) -> str:
+    """The vendor that a problem is about: the one that it names, that of its GPU, or else the presumed one."""
+    if problem.vendor or not node:
+        return problem.vendor or presumed
+    named = {gpu, *getattr(problem, "gpus", ())}
+    owners = (each for each in node.vendors if any({d.id, d.card} & named for d in node.devices_of(each)))
+    absent = node.vendors and not node.gpus_of(presumed)
+    return next(owners, node.vendors[0] if absent else presumed)
+
+
+def weighed(finding: Finding, node: GpuNode | None, vendor: str | None = None) -> Finding:
+    """The finding with the advice of a vendor, which is by default the node's first."""
+    vendor = vendor or next(iter(node.vendors if node else ()), DEFAULT_VENDOR)
+    return registry.named(vendor).advised(finding, node)
+
+
+__getattr__ = compat.former_names(__name__)

@@ -22,7 +22,7 @@ def other_models(rule: Threshold, series: list[Series]) -> list[str]:
 
 
 def _spaced(model: str, pattern: str) -> bool:
-    """Node labels write a model's name with hyphens where nvidia-smi has spaces."""
+    """Node labels write a model's name with hyphens where a driver has spaces."""
     return fnmatchcase(model.replace("-", " ").lower(), pattern.replace("-", " ").lower())
 
 

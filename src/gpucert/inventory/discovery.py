@@ -1,20 +1,19 @@
 """Reading a cluster's GPU nodes, their tenants and the stack that drives them."""
 
-import functools
 import re
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from gpucert import compat
 from gpucert.common.errors import BadUsage, suggest
 from gpucert.common.text import some
 from gpucert.config.platform import ResourceNames
-from gpucert.inventory import dra, stack
-from gpucert.inventory.device_plugin import with_configured_sharing
-from gpucert.inventory.node import GpuNode, parse_node, without_hami
+from gpucert.inventory import dra, registry, stack
+from gpucert.inventory.names import USUAL_NAMES, is_tested
+from gpucert.inventory.node import GpuNode, parse_node
 from gpucert.inventory.occupancy import LIVE, Occupancy
 from gpucert.inventory.operands import DaemonSet, parse_daemon_set
-from gpucert.inventory.signs import USUAL_NAMES, has_gpus, serves_vms
 from gpucert.inventory.stack import Policy
 from gpucert.kube import labels
 from gpucert.kube.client import Api, ApiError
@@ -29,12 +28,12 @@ from gpucert.kube.objects import (
     dig,
     labels_of,
     name_of,
+    whole,
 )
+from gpucert.model.results import DEFAULT_VENDOR
 from gpucert.parsers import slices
 
-_FEATURES = {"validator": "operator", "exporter": "dcgm", slices.INTEL: "dra-intel", slices.NVIDIA: "dra-nvidia"}
 OLDEST_KUBERNETES = (1, 29)
-_INTEL_LABEL = "intel.feature.node.kubernetes.io/gpu"
 
 
 @dataclass(frozen=True)
@@ -92,34 +91,35 @@ class _Discovery:
         served = {version["groupVersion"] for group in groups for version in group["versions"]}
         version = dra.served_version(groups)
         devices = slices.parse(self._list(Kind(version, "resourceslices"))) if version else []
-        own = slices.claimable(devices)
+        own = dra.claimable(devices)
         claims = dra.tenants(self._list(Kind(version, "resourceclaims")), own) if version and own else {}
         rules = self._taint_rules(served) if own else []
-        policies = stack.parse_policies(
-            each for kind in stack.POLICY_KINDS if kind.api_version in served for each in self._list(kind)
-        )
+        policies = tuple(self._policies(served))
         classes = frozenset(map(name_of, self._list(RUNTIME_CLASSES)))
         daemon_sets = [each for each in map(parse_daemon_set, self._list(DAEMON_SETS)) if each]
         nodes = dict(sorted(self._nodes(devices, daemon_sets)))
 
-        occupants = {name: Occupancy(resources=[each.name for each in node.resources]) for name, node in nodes.items()}
+        occupants = {
+            name: Occupancy(resources=[each.name for each in node.every_resource]) for name, node in nodes.items()
+        }
         for only in [f",spec.nodeName={name}" for name in self._selection.names] or [""]:
             for pod in self._list(PODS, LIVE + only):
                 if (on := pod["spec"].get("nodeName")) in nodes:
                     occupants[on].add(pod)
-        read = functools.cache(self._api.find)
         for name, node in nodes.items():
             occupants[name].tenants += claims.get(name, [])
             node = replace(node, tainted=dra.taint_rules(rules, node.devices), seen_at=self._api.now())
-            node = replace(occupants[name].applied_to(node), operands=tuple(occupants[name].operands))
-            nodes[name] = self._with_plugin(replace(node, plugin=occupants[name].plugin), classes, read)
+            operands, plugins = tuple(occupants[name].operands), occupants[name].plugins
+            nodes[name] = replace(occupants[name].applied_to(node), operands=operands, plugins=plugins)
+        nodes = stack.refined(nodes, stack.Lookup(self._api, classes, self._denied))
+        features = (each for node in nodes.values() for v in node.vendors for each in registry.named(v).features(node))
 
         release = self._api.get("/version")["gitVersion"]
         return Cluster(
             server=self._api.server,
             version=release,
             nodes=stack.with_what_they_said(self._api, nodes),
-            features=frozenset(["operator"] * bool(policies) + [f for each in nodes.values() for f in _features(each)]),
+            features=frozenset(["operator"] * bool(policies)).union(features),
             policies=policies,
             runtime_classes=classes,
             dra_version=version,
@@ -127,31 +127,28 @@ class _Discovery:
             simulated=self._simulated,
             image_sizes=self._image_sizes,
             denied=self._denied,
-            unselected=self._unselected(nodes, {each.node for each in own}) if self._selection else (),
+            unselected=self._unselected(nodes, {each.node for each in own}, daemon_sets) if self._selection else (),
             uid=self._uid(),
             notes=(*_too_old(release), *(f"{why}, on {some(names)}." for why, names in self._set_aside.items())),
         )
 
-    def _with_plugin(self, node: GpuNode, classes: frozenset[str], read: Callable[[str], Obj | None]) -> GpuNode:
-        plugin = node.plugin
-        if node.hami_register and not (node.runs("hami") or (plugin and plugin.hami) or "pods" in self._denied):
-            node = without_hami(node)
-        if plugin and (plugin.ready or not node.advertised):  # else something other than this pod serves the GPUs
-            # k3s ships the class `nvidia` whether it works or not. What the plugin itself runs under does work.
-            elsewhere = "the device plugin's config is in no ConfigMap" if plugin.config_elsewhere else None
-            node = replace(node, runtime_class=plugin.runtime_class, sharing_unknown=elsewhere)
-            try:
-                return with_configured_sharing(node, plugin, read)
-            except ApiError as error:
-                if not error.denied:
-                    raise
-                return replace(node, sharing_unknown=f"the device plugin's config is closed: {error}")
-        guessed = "nvidia" if "nvidia" in classes and not node.devices else None
-        return replace(node, runtime_class=guessed, sharing_unknown="the device plugin is no pod that gpucert knows")
+    def _policies(self, served: Container[str]) -> Iterator[Policy]:
+        for vendor in registry.known():
+            for kind in (each for each in vendor.policy_kinds if each.api_version in served):
+                yield from filter(None, map(vendor.policy, self._list(kind)))
 
-    def _unselected(self, selected: Container[str], publishing: Container[str | None]) -> tuple[str, ...]:
-        others = (each for each in self._list(NODES) if name_of(each) not in selected)
-        return tuple(name_of(each) for each in others if name_of(each) in publishing or has_gpus(each, self._known))
+    def _unselected(
+        self, selected: Container[str], publishing: Container[str | None], daemon_sets: list[DaemonSet]
+    ) -> tuple[str, ...]:
+        def has_gpus(obj: Obj) -> bool:
+            offered = dig(obj, "status", "capacity", default={}).items()
+            return (
+                name_of(obj) in publishing
+                or any(each.expects(obj, daemon_sets, self._known) for each in registry.known())
+                or any("/" in key and is_tested(key, self._known) and whole(amount) for key, amount in offered)
+            )
+
+        return tuple(name_of(each) for each in self._list(NODES) if name_of(each) not in selected and has_gpus(each))
 
     def _uid(self) -> str | None:
         try:
@@ -173,26 +170,14 @@ class _Discovery:
         published = defaultdict(list)
         for each in devices:
             published[each.node].append(each)
-        intel_driver = any(each.role == "dra-intel" for each in daemon_sets)
         for obj in self._node_objects():
             names.append(name := name_of(obj))
             tags = labels_of(obj)
             self._simulated |= labels.SIMULATED in tags
             if selection.names and name not in selection.names:
                 continue
-            node = dra.with_devices(parse_node(obj, self._known), published[name], self._known)
-            intel = intel_driver and tags.get(_INTEL_LABEL) == "true" and slices.INTEL not in node.ignored
-            by_claims = any(each.driver == slices.NVIDIA for each in node.devices)
-            nvidia = by_claims or (has_gpus(obj, self._known) and slices.NVIDIA not in node.ignored)
-            for resource in node.ignored:
-                self._set_aside[f"`resources.ignore` leaves out {resource}"].append(name)
-            if not nvidia and serves_vms(obj):
-                self._set_aside["GPUs that go to virtual machines are not tested"].append(name)
-                node = replace(node, others=())
-            other_vendor = intel or node.intel or replace(node, nvidia=False).foreign
-            # A node that the user names is meant to have GPUs, even while nothing on it says so.
-            if nvidia or other_vendor or (selection.names and not (node.ignored or serves_vms(obj))):
-                node = replace(node, nvidia=nvidia or not other_vendor, intel_expected=intel)
+            parsed = dra.with_devices(parse_node(obj, self._known), published[name], self._known)
+            if node := self._with_vendors(parsed, obj, daemon_sets):
                 lacks = [(each, each.lacks(tags)) for each in daemon_sets if each.tolerates(node.taints)]
                 node = replace(
                     node,
@@ -205,6 +190,22 @@ class _Discovery:
         for name in set(selection.names) - set(names):
             within = f" with the labels '{selection.selector}'" if selection.selector else ""
             raise BadUsage(f"the cluster has no node '{name}'{within}; {suggest(name, names[:2000])[:300]}")
+
+    def _with_vendors(self, node: GpuNode, obj: Obj, daemon_sets: list[DaemonSet]) -> GpuNode | None:
+        """None for a node that has no GPU to test or to report."""
+        possible = [each for each in registry.known() if each.dra_driver not in node.ignored]
+        expected = tuple(each.name for each in possible if each.expects(obj, daemon_sets, self._known))
+        offering = {each.vendor for each in node.every_resource if each.capacity}
+        vendors = tuple(each.name for each in possible if each.name in expected or each.name in offering)
+        reasons = [why for each in registry.known() if each.name not in vendors and (why := each.sets_aside(obj))]
+        for why in (*(f"`resources.ignore` leaves out {each}" for each in node.ignored), *reasons):
+            self._set_aside[why].append(node.name)
+        node = replace(node, vendors=vendors, expected=expected, others=() if reasons else node.others)
+        if vendors or node.foreign:
+            return node
+        # A node that the user names is meant to have GPUs, even while nothing on it says so.
+        meant = self._selection.names and not (node.ignored or reasons)
+        return replace(node, vendors=(DEFAULT_VENDOR,)) if meant else None
 
     def _node_objects(self) -> Iterator[Obj]:
         try:
@@ -231,7 +232,4 @@ def _too_old(release: str) -> list[str]:
     return [f"Kubernetes {release} is older than {oldest}, the oldest that gpucert supports: a check may be wrong."]
 
 
-def _features(node: GpuNode) -> list[str]:
-    parts: list[str] = [*(each.role for each in node.operands), *(each.driver for each in node.devices)]
-    shared = [each.sharing.strategy for each in node.advertised if each.shared]
-    return [_FEATURES[each] for each in parts if each in _FEATURES] + shared + ["mig"] * node.has_mig
+__getattr__ = compat.former_names(__name__)

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from gpucert.config.platform import ResourceNames
-from gpucert.inventory import names
+from gpucert.inventory import names, registry
+from gpucert.inventory.names import USUAL_NAMES
 from gpucert.inventory.node import GpuNode, Resource, Sharing, Tenant
-from gpucert.inventory.signs import USUAL_NAMES
 from gpucert.kube import labels
 from gpucert.kube.objects import Obj, dig, labels_of, name_of
-from gpucert.parsers.slices import INTEL, Device, claimable
+from gpucert.parsers.slices import Device
 
 VERSIONS = ("resource.k8s.io/v1", "resource.k8s.io/v1beta2", "resource.k8s.io/v1beta1")
 
@@ -20,24 +20,39 @@ def served_version(groups: Iterable[Obj]) -> str | None:
     return next((each for each in VERSIONS if each in served), None)
 
 
+def claimable(devices: Iterable[Device]) -> list[Device]:
+    """What probes claim, driver by driver."""
+    vendors = {each.dra_driver: each for each in registry.known()}
+    by_driver = defaultdict(list)
+    for each in devices:
+        by_driver[each.driver].append(each)
+    return [each for driver, own in by_driver.items() if driver in vendors for each in vendors[driver].claimable(own)]
+
+
 def with_devices(node: GpuNode, devices: list[Device], known: ResourceNames = USUAL_NAMES) -> GpuNode:
-    """Each device class becomes a resource. NVIDIA's are left out where a device plugin hands out the same cards."""
+    """Each device class becomes a resource, except where the vendor's device plugin hands out the same cards."""
+    if not devices:
+        return node
     ignored = sorted({each.driver for each in devices if names.among(each.driver, known.ignore)})
     devices = [each for each in devices if each.driver not in ignored]
     own = claimable(devices)
-    classes = Counter(each.device_class for each in own if each.device_class)
-    usable = Counter(each.device_class for each in own if not each.ailments)
-    claimed = [Resource(name, count, usable[name], Sharing()) for name, count in sorted(classes.items())]
-    nvidia = [] if node.advertised else [each for each in claimed if each.name != INTEL]
-    # Intel's driver has nothing else but cards that are bound to VFIO.
-    strange = Counter(each.driver for each in devices if each.driver not in {INTEL, *(each.driver for each in own)})
-    others = [Resource(name, n, n, Sharing()) for name, n in strange.items() if names.sounds_like_a_gpu(name)]
+    vendors = {each.dra_driver: each.name for each in registry.known()}
+    classes = Counter((each.device_class, vendors[each.driver]) for each in own if each.device_class)
+    usable = Counter(each.device_class for each in own if not each.problems)
+    claimed = [
+        Resource(name, count, usable[name], Sharing(), vendor)
+        for (name, vendor), count in sorted(classes.items())
+        if not node.advertised_by(vendor)
+    ]
+    drivers = {each.driver for each in own}
+    strange = Counter(each.driver for each in devices if not (each.driver in drivers or names.is_disowned(each.driver)))
+    others = [
+        Resource(name, n, n, Sharing(), registry.OTHER) for name, n in strange.items() if names.sounds_like_a_gpu(name)
+    ]
     for_vms = {each.card for each in devices if each.attributes.get("type") == "vfio"} - {each.card for each in own}
     return replace(
-        node,
+        node.with_resources([*node.every_resource, *claimed]),
         devices=tuple(own),
-        resources=(*node.resources, *nvidia),
-        intel=next((each for each in claimed if each.name == INTEL), None),
         others=(*node.others, *others),
         ignored=(*node.ignored, *ignored),
         cards_for_vms=len(for_vms),
@@ -75,7 +90,7 @@ def _selects(selector: Obj, device: Device) -> bool:
 
 def _holder(name: str, devices: Iterable[Device]) -> list[Tenant]:
     """A sick device is not allocatable, and so is not also taken."""
-    held = {each.id: each.device_class for each in devices if each.device_class and not each.ailments}
+    held = {each.id: each.device_class for each in devices if each.device_class and not each.problems}
     return [Tenant(name, dict(Counter(held.values())), frozenset(held))] if held else []
 
 

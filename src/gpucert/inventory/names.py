@@ -4,39 +4,64 @@ import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-GPU = "nvidia.com/gpu"
-GPU_RESOURCE = re.compile(r"nvidia\.com/(gpu|mig-.+?)(\.shared)?")
-"""Not HAMi's `gpumem` and `gpucores`, nor the per-model names of GPUs that go to virtual machines."""
+from gpucert import compat
+from gpucert.config.platform import ResourceNames
+from gpucert.inventory import registry
+from gpucert.model.results import DEFAULT_VENDOR
 
-_FOREIGN = re.compile(r"amd\.com/(gpu|[a-z]px_nps\d)|gpu\.intel\.com/(i915|xe)|gpu\.amd\.com")
-_MODEL = re.compile(r"(?<![a-z0-9])(g?[abhlptv]\d{1,3}[a-z]{0,2}|rtx|gtx|tesla|geforce|quadro|grid)(?![a-z0-9])", re.I)
+USUAL_NAMES = ResourceNames()
+
 _NO_GPU = re.compile(
-    r"rdma|sriov|roce|mlnx|mellanox|infiniband|hostdev|nic|rail|efa$|-eni$|ipv4|kubevirt\.io/|fuse|/ib|_vf|/priority"
-    r"|gpu\.intel\.com/",
+    r"rdma|sriov|roce|mlnx|mellanox|infiniband|hostdev|nic|rail|efa$|-eni$|ipv4|kubevirt\.io/|fuse|/ib|_vf|/priority",
     re.I,
 )
-
-
-def is_gpu(resource: str) -> bool:
-    return bool(GPU_RESOURCE.fullmatch(resource))
 
 
 def among(resource: str, patterns: Iterable[str]) -> bool:
     return any(fnmatchcase(resource, each) for each in patterns)
 
 
+def vendor_of(resource: str, known: ResourceNames = USUAL_NAMES) -> str:
+    """Whose probes test it. `registry.OTHER` where nobody's do."""
+    if known.ignore and among(resource, known.ignore):
+        return registry.OTHER
+    for vendor in registry.known():
+        if vendor.resources and re.fullmatch(vendor.resources, resource):
+            return vendor.name
+    return DEFAULT_VENDOR if among(resource, known.gpus) else registry.OTHER
+
+
+def is_gpu(resource: str) -> bool:
+    return vendor_of(resource) != registry.OTHER
+
+
+def is_tested(resource: str, known: ResourceNames) -> bool:
+    return vendor_of(resource, known) != registry.OTHER
+
+
 def is_foreign(resource: str) -> bool:
-    """Another vendor's GPU."""
-    return bool(_FOREIGN.fullmatch(resource))
+    """A GPU for certain, and not the default vendor's."""
+    patterns = (
+        pattern
+        for each in registry.known()
+        if each.name != DEFAULT_VENDOR
+        for pattern in (each.untested, each.resources)
+    )
+    return any(pattern and re.fullmatch(pattern, resource) for pattern in patterns)
+
+
+def is_disowned(name: str) -> bool:
+    """A vendor says that this name of its own stands for no further GPU."""
+    return any(each.no_gpus and re.match(each.no_gpus, name) for each in registry.known())
 
 
 def is_no_gpu(resource: str) -> bool:
-    return not is_foreign(resource) and bool(_NO_GPU.search(resource))
-
-
-def is_nvidia_model(resource: str) -> bool:
-    return resource.startswith("nvidia.com/") and bool(_MODEL.search(resource))
+    return (bool(_NO_GPU.search(resource)) or is_disowned(resource)) and not is_foreign(resource)
 
 
 def sounds_like_a_gpu(resource: str) -> bool:
-    return bool(re.search("gpu|cuda", resource, re.I) or _MODEL.search(resource.partition("/")[2]))
+    hints = ("gpu", *(each.lookalikes for each in registry.known()))
+    return any(hint and re.search(hint, resource, re.I) for hint in hints)
+
+
+__getattr__ = compat.former_names(__name__)

@@ -3,14 +3,14 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
-from gpucert.inventory import dra
+from gpucert.inventory import dra, names, registry
 from gpucert.inventory.claims import Claims
-from gpucert.inventory.device_plugin import plugin_pod
-from gpucert.inventory.node import GpuNode, PluginPod, Tenant, is_gpu
+from gpucert.inventory.node import GpuNode, PluginPod, Tenant
 from gpucert.inventory.operands import Operand, parse_operand
 from gpucert.kube import labels
 from gpucert.kube.client import Api
 from gpucert.kube.objects import PODS, Obj, dig, full_name, labels_of, requested
+from gpucert.model.results import DEFAULT_VENDOR
 
 LIVE = "status.phase!=Succeeded,status.phase!=Failed"
 
@@ -22,20 +22,26 @@ class Occupancy:
     tenants: list[Tenant] = field(default_factory=list)
     operands: list[Operand] = field(default_factory=list)
     lowest_priority: int | None = None
-    plugin: PluginPod | None = None
+    plugins: dict[str, PluginPod] = field(default_factory=dict)
     resources: Collection[str] = ()
     """The node's names for GPUs, beyond the usual ones."""
+
+    @property
+    def plugin(self) -> PluginPod | None:
+        return self.plugins.get(DEFAULT_VENDOR)
 
     def add(self, pod: Obj) -> None:
         priority = pod["spec"].get("priority", 0)
         self.lowest_priority = priority if self.lowest_priority is None else min(priority, self.lowest_priority)
-        if not (self.plugin and self.plugin.ready):
-            self.plugin = plugin_pod(pod) or self.plugin
+        for vendor in registry.known():
+            earlier = self.plugins.get(vendor.name)
+            if not (earlier and earlier.ready) and (plugin := vendor.plugin_pod(pod)):
+                self.plugins[vendor.name] = plugin
         self.operands += filter(None, [parse_operand(pod)])
         containers = pod["spec"].get("initContainers", []) + pod["spec"]["containers"]
         asked = {key for each in containers for key in dig(each, "resources", "limits", default={})}
-        names = [each for each in asked if is_gpu(each) or each in self.resources]
-        if slots := {name: amount for name in names if (amount := requested(pod, name))}:
+        gpus = [each for each in asked if each in self.resources or ("/" in each and names.is_gpu(each))]
+        if slots := {name: amount for name in gpus if (amount := requested(pod, name))}:
             self.tenants.append(Tenant(full_name(pod), slots))
 
     def applied_to(self, node: GpuNode) -> GpuNode:
@@ -51,7 +57,7 @@ def occupancy(
     many versions read every pod of the cluster from etcd.
     """
     fresh = {"resourceVersion": since, "resourceVersionMatch": "NotOlderThan"} if since else {}
-    result = Occupancy(resources=[each.name for each in node.resources])
+    result = Occupancy(resources=[each.name for each in node.every_resource])
     for pod in api.items(PODS.path(), fieldSelector=f"{LIVE},spec.nodeName={node.name}", **fresh):
         if labels_of(pod).get(labels.RUN) != run_id:
             result.add(pod)

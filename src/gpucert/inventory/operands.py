@@ -1,53 +1,65 @@
 """The pods of the GPU stack, whoever installed them: drivers, toolkit, plugins, validators and exporters."""
 
+import functools
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING
 
+from gpucert.inventory import registry
 from gpucert.kube.objects import Obj, condition, dig, labels_of, name_of, timestamp, untolerated
+from gpucert.model.outcomes import Finding
 
-Role = Literal[
-    "driver",
-    "toolkit",
-    "cuda-validator",
-    "validator",
-    "mig-manager",
-    "mps",
-    "device-plugin",
-    "hami",
-    "dra-nvidia",
-    "dra-intel",
-    "gfd",
-    "dcgm",
-    "exporter",
-]
+if TYPE_CHECKING:
+    from gpucert.vendors.interface import Vendor
 
-_NAMES: dict[Role, str] = {
-    "driver": r"nvidia-(gpu-)?driver(-daemonset|-installer|-\S+-\w+$|$)",
-    "toolkit": r"nvidia-container-toolkit",
-    "cuda-validator": r"nvidia-cuda-validator",
-    "validator": r"nvidia-(operator|dra)-validator",
-    "mig-manager": r"nvidia-mig-manager",
-    "mps": r"mps-control-daemon",
-    "gfd": r"gpu-feature-discovery",
-    "hami": r"hami-device-plugin",
-    "dra-nvidia": r"nvidia-dra-driver\S*kubelet-plugin|dra-driver-nvidia-gpu\S*kubelet-plugin",
-    "dra-intel": r"intel-gpu-resource-driver(?!\S*controller)",
-    "device-plugin": r"nvidia-(gpu-)?device-plugin(?!\S*validator)",
-    "exporter": r"dcgm-exporter",
-    "dcgm": r"nvidia-dcgm",
-}
-_ANY = re.compile("|".join(f"(?P<r{number}>{pattern})" for number, pattern in enumerate(_NAMES.values())))
+Role = str
+"""The job of an operand. No two vendors have the same."""
+
 _QUIET = (None, "PodInitializing", "ContainerCreating", "Completed")
+
+
+@dataclass(frozen=True)
+class Part:
+    """One kind of a vendor's operands."""
+
+    role: Role
+    pattern: str
+    """Found in the name or the labels of its pods and its DaemonSet."""
+    finding: Finding
+    """What it means when it fails with words that no rule knows."""
+    below_pods: bool = True
+    """GPU pods suffer when it fails."""
+    feature: str | None = None
+    """What it shows, for `expect.features`."""
+    settings: str | None = None
+    """With this, `Operand.settings` has its arguments, and the variables with this in their names."""
+    waits_in: str | None = None
+    """An init container in which it only waits for other parts, so that its log says nothing."""
+    standalone: bool = False
+    """It has no DaemonSet."""
+
+
+class _Parts:
+    def __init__(self, vendors: tuple["Vendor", ...]) -> None:
+        self.by_role = {part.role: part for each in vendors for part in each.parts}
+        self.any = re.compile("|".join(each.pattern for each in self.by_role.values()))
+        self.standalone = [re.compile(each.pattern) for each in self.by_role.values() if each.standalone]
+
+
+_parts_of = functools.lru_cache(1)(_Parts)
+
+
+def part_of(role: Role) -> Part:
+    return _parts_of(registry.known()).by_role[role]
 
 
 def role_of(obj: Obj) -> Role | None:
     """Of a pod or a DaemonSet. Its name goes first, since a Helm chart gives all of its pods the same labels."""
-    labels = labels_of(obj)
+    labels, parts = labels_of(obj), _parts_of(registry.known())
     names = [name_of(obj), *(labels.get(key, "") for key in ("app.kubernetes.io/component", "app", "name", "k8s-app"))]
-    for name in (each for each in names if "node-feature-discovery" not in names[0] and _ANY.search(each)):
-        return next(role for role, pattern in _NAMES.items() if re.search(pattern, name))
+    for name in (each for each in names if "node-feature-discovery" not in names[0] and parts.any.search(each)):
+        return next(role for role, part in parts.by_role.items() if re.search(part.pattern, name))
     return None
 
 
@@ -66,7 +78,7 @@ class Operand:
     state: str
     image: str
     settings: Mapping[str, str]
-    """An exporter's own environment variables and arguments."""
+    """Its own environment variables and arguments, where its `Part` asks for them."""
     said: str = ""
     """Its warning events and the end of its log, where it is not ready."""
     started: float = 0
@@ -82,7 +94,8 @@ def parse_operand(pod: Obj) -> Operand | None:
     owners = dig(pod, "metadata", "ownerReferences", default=[])
     daemon_set = next((each["name"] for each in owners if each["kind"] == "DaemonSet"), None)
     # Operands belong to DaemonSets. A tenant's pod may well have a name like theirs.
-    if not (daemon_set or "nvidia-cuda-validator" in name_of(pod)) or not (role := role_of(pod)):
+    standalone = (each.search(name_of(pod)) for each in _parts_of(registry.known()).standalone)
+    if not (daemon_set or any(standalone)) or not (role := role_of(pod)):
         return None
     inits = dig(pod, "status", "initContainerStatuses", default=[])
     step = next(
@@ -96,7 +109,6 @@ def parse_operand(pod: Obj) -> Operand | None:
     where = f"waiting in {step['name']}" if step else dig(pod, "status", "phase", default="Pending") + " and not Ready"
     ready = condition(pod, "Ready").get("status") == "True" and "deletionTimestamp" not in pod["metadata"]
     main = pod["spec"]["containers"][0]
-    settings = {each["name"]: each.get("value", "") for each in main.get("env", []) if "DCGM_EXPORTER" in each["name"]}
     return Operand(
         role=role,
         namespace=pod["metadata"]["namespace"],
@@ -108,11 +120,18 @@ def parse_operand(pod: Obj) -> Operand | None:
         failing=failing["name"] if failing else None,
         state="Ready" if ready else f"failing in {failing['name']}: {': '.join(words)}" if failing else where,
         image=main["image"],
-        settings={**settings, "arguments": " ".join(main.get("args", []))} if role == "exporter" else {},
+        settings=_settings(main, part_of(role).settings),
         started=_time(dig(pod, "status", "startTime") or pod["metadata"].get("creationTimestamp")),
         ready_since=_time(condition(pod, "Ready").get("lastTransitionTime")) if ready else 0,
         container=(failing or step or next((each for each in statuses if not each["ready"]), main))["name"],
     )
+
+
+def _settings(container: Obj, word: str | None) -> dict[str, str]:
+    if word is None:
+        return {}
+    variables = {each["name"]: each.get("value", "") for each in container.get("env", []) if word in each["name"]}
+    return {**variables, "arguments": " ".join(container.get("args", []))}
 
 
 def _time(text: str | None) -> float:

@@ -4,24 +4,30 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from gpucert.inventory.compat import PluginShortcuts, ResourceShortcuts
+from gpucert.model.results import DEFAULT_VENDOR
+
 
 @dataclass(frozen=True)
 class Sharing:
     strategy: str = "none"
-    """`none`, `time-slicing`, `mps` or `hami`."""
+    """`none`, `time-slicing`, or a word of the vendor's."""
     replicas: int = 1
     one_slot_only: bool = field(default=False, compare=False)
     """The plugin's config has `failRequestsGreaterThanOne`."""
+    scheduler: str | None = field(default=None, compare=False)
+    """Who places its pods, if not Kubernetes. Such a one preempts nothing, and may find no room beside a tenant."""
 
 
 @dataclass(frozen=True)
-class Resource:
-    """An extended resource or a DRA device class. A *slot* is a unit of it: a card, a MIG device or a share of one."""
+class Resource(ResourceShortcuts):
+    """An extended resource or a DRA device class. A *slot* is a unit of it: a card, a partition or a share of one."""
 
     name: str
     capacity: int
     allocatable: int
     sharing: Sharing
+    vendor: str = field(default=DEFAULT_VENDOR, compare=False)
 
     @property
     def shared(self) -> bool:
@@ -30,10 +36,6 @@ class Resource:
     @property
     def devices(self) -> int:
         return math.ceil(self.capacity / self.sharing.replicas)
-
-    @property
-    def is_mig(self) -> bool:
-        return "/mig-" in self.name or self.name.startswith("mig.")
 
     @property
     def claimed(self) -> bool:
@@ -52,20 +54,20 @@ class Tenant:
 
 
 @dataclass(frozen=True)
-class PluginPod:
-    runtime_class: str | None
-    config_maps: tuple[str, ...]
+class PluginPod(PluginShortcuts):
+    runtime_class: str | None = None
+    config_maps: tuple[str, ...] = ()
     """The API paths of the ConfigMaps that it mounts."""
-    config_keys: tuple[str, ...]
+    config_keys: tuple[str, ...] = ()
     """The keys that it would read where the node names none, in order."""
-    follows_label: bool
+    follows_label: bool = False
     """It has the config manager, which switches configs when the node's label changes."""
     takes_lone_config: bool = True
     namespace: str = ""
     name: str = ""
     container: str = ""
     ready: bool = True
-    hami: bool = False
+    images: tuple[str, ...] = ()
     restricted: bool = False
     """It is told to offer only some of the cards."""
     config_elsewhere: bool = False

@@ -1,51 +1,66 @@
 """What is installed in a cluster to drive its GPUs, and what its ailing pods have to say."""
 
 import contextlib
-from collections.abc import Iterable, Mapping
+import functools
+import threading
+from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
+from gpucert import compat
+from gpucert.inventory import registry
 from gpucert.inventory.node import GpuNode, PluginPod
-from gpucert.inventory.operands import Operand
+from gpucert.inventory.operands import Operand, part_of
 from gpucert.kube.client import Api, ApiError
-from gpucert.kube.objects import EVENTS, PODS, Kind, Obj, condition, dig, name_of
-from gpucert.parsers import plugin_log
+from gpucert.kube.objects import EVENTS, PODS, Obj, dig
+from gpucert.model.results import DEFAULT_VENDOR
 
-POLICY_KINDS = (
-    Kind("nvidia.com/v1", "clusterpolicies", namespaced=False),
-    Kind("nvidia.com/v1alpha1", "gpuclusters", namespaced=False),
-)
 LOG_LINES = 40
-PLUGIN_LOG_LINES = 500
 NO_LOG = "unable to retrieve container logs for"
 """The kubelet sends this as if it were the log."""
 
 
 @dataclass(frozen=True)
 class Policy:
-    """The GPU Operator's ClusterPolicy, or its GPUCluster in DRA mode."""
+    """The object by which an operator is configured, and tells how far it has got."""
 
     name: str
     state: str
     reason: str
     message: str
-    cdi: bool
-
-    @property
-    def sees_no_gpu_node(self) -> bool:
-        """The state is `ready` all the same."""
-        return self.reason in ("NoGPUNodes", "NFDLabelsMissing")
+    cdi: bool = False
+    sees_no_gpu_node: bool = False
+    """The state may be `ready` all the same."""
+    vendor: str = DEFAULT_VENDOR
 
 
-def parse_policies(objects: Iterable[Obj]) -> tuple[Policy, ...]:
-    found = []
-    for obj in objects:
-        error = condition(obj, "Error")
-        said = error if error.get("status") == "True" else condition(obj, "Ready")
-        state = dig(obj, "status", "state", default="not reconciled")
-        cdi = dig(obj, "spec", "cdi", "enabled", default=False)
-        found.append(Policy(name_of(obj), state, said.get("reason", ""), said.get("message", ""), cdi))
-    return tuple(each for each in found if each.state != "ignored")
+class Lookup:
+    """What a vendor may read of the cluster, for many nodes at once."""
+
+    def __init__(self, api: Api, runtime_classes: Collection[str], denied: Collection[str]) -> None:
+        self.runtime_classes, self.denied = runtime_classes, denied
+        self._quick, self._find, self._lock = api.with_patience(0), functools.cache(api.find), threading.Lock()
+
+    def find(self, path: str) -> Obj | None:
+        """Each object is read once."""
+        with self._lock:
+            return self._find(path)
+
+    def log(self, pod: Operand | PluginPod, lines: int) -> str:
+        """Empty where it is closed to the run."""
+        return _log(self._quick, pod, lines, crashed=False)
+
+
+def refined(nodes: Mapping[str, GpuNode], lookup: Lookup) -> dict[str, GpuNode]:
+    """As each node's vendors refine it."""
+
+    def by_its_vendors(node: GpuNode) -> GpuNode:
+        for vendor in node.vendors:
+            node = registry.named(vendor).refined(node, lookup)
+        return node
+
+    with ThreadPoolExecutor(16) as pool:
+        return dict(zip(nodes, pool.map(by_its_vendors, nodes.values()), strict=True))
 
 
 def with_what_they_said(api: Api, nodes: Mapping[str, GpuNode]) -> dict[str, GpuNode]:
@@ -60,23 +75,15 @@ def with_what_they_said(api: Api, nodes: Mapping[str, GpuNode]) -> dict[str, Gpu
                     events[dig(event, "involvedObject", "uid")] = event.get("message", "")
 
     def heard(operand: Operand) -> Operand:
-        waits = operand.step == "toolkit-validation" and operand.role != "validator" and not operand.failing
+        waits = operand.step and operand.step == part_of(operand.role).waits_in and not operand.failing
         log = "" if waits else _log(quick, operand, LOG_LINES, crashed=bool(operand.failing))
         return replace(operand, said=f"{events.get(operand.uid, '')}\n{log}".strip())
 
-    def with_plugin_log(node: GpuNode) -> GpuNode:
-        short = not node.advertised or any(each.allocatable < each.capacity for each in node.resources)
-        if not (node.plugin and node.plugin.ready and node.ready and short):
-            return node
-        said = plugin_log.trouble(_log(quick, node.plugin, PLUGIN_LOG_LINES, crashed=False))
-        return replace(node, plugin=replace(node.plugin, said=said))
-
     with ThreadPoolExecutor(16) as pool:
         known = {each.uid: each for each in pool.map(heard, ailing)}
-        told = list(pool.map(with_plugin_log, nodes.values()))
     return {
         node.name: replace(node, operands=tuple(known.get(each.uid, each) for each in node.operands)) if known else node
-        for node in told
+        for node in nodes.values()
     }
 
 
@@ -89,3 +96,6 @@ def _log(api: Api, pod: Operand | PluginPod, lines: int, *, crashed: bool) -> st
             if log.strip() and not log.startswith(NO_LOG):
                 return log
     return ""
+
+
+__getattr__ = compat.former_names(__name__)

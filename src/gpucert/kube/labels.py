@@ -1,5 +1,7 @@
 """The labels and annotations that gpucert puts on what it creates."""
 
+from gpucert import compat
+
 RUN = "gpucert.io/run"
 """The id of the run that made an object. Clean-up goes by this label alone."""
 
@@ -10,11 +12,9 @@ CLAIMED_NODES = "gpucert.io/nodes"
 TICKET = "gpucert.io/ticket"
 UNDO = "gpucert.io/undo"
 
-DEPLOY_PLUGIN = "nvidia.com/gpu.deploy.device-plugin"
-PLUGIN_CONFIG = "nvidia.com/device-plugin.config"
-DRILLED = (DEPLOY_PLUGIN, PLUGIN_CONFIG)
-"""The only labels of a node that gpucert ever changes."""
-
 
 def of_run(run_id: str) -> dict[str, str]:
     return {"app.kubernetes.io/managed-by": "gpucert", RUN: run_id}
+
+
+__getattr__ = compat.former_names(__name__)

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
-from kubernetes.utils.quantity import parse_quantity
+from gpucert import compat
 
 INTEL = "gpu.intel.com"
 NVIDIA = "gpu.nvidia.com"
@@ -29,6 +29,8 @@ class Device:
     """The whole of each capacity, where several claims may hold the device at once."""
     siblings: tuple["Device", ...] | None = None
     """Where it stands for a card that is partitioned on demand, the card's other devices."""
+    device_class: str | None = None
+    """The class to claim it by. None for what is no GPU, or is bound to VFIO. Its vendor has the last word."""
 
     @property
     def card(self) -> str:
@@ -53,19 +55,12 @@ class Device:
         return self.attributes.get("resource.kubernetes.io/pciBusID") or self.attributes.get("pciAddress")
 
     @property
-    def ailments(self) -> list[str]:
+    def problems(self) -> list[str]:
         """Intel's driver says `healthy` in 0.9 and `health` later, where `Unknown` means that nothing monitors it."""
         sick = self.attributes.get("health") == "Unhealthy" or self.attributes.get("healthy") is False
         return ["reported unhealthy"] * sick + [f"tainted {each}" for each in self.taints]
 
-    @property
-    def device_class(self) -> str | None:
-        """The class to claim it by. None for what is no GPU, and for what is bound to VFIO for a virtual machine."""
-        if self.driver == INTEL:
-            return None if "vfio" in self.attributes.get("driver", "") else INTEL
-        kind = self.attributes.get("type") if self.driver == NVIDIA else None
-        chosen = not self.overlaps or self.siblings is not None
-        return NVIDIA if kind == "gpu" else MIG if kind == "mig" and chosen else None
+    ailments = compat.moved_to("problems")
 
 
 def parse(slices: Iterable[Mapping[str, Any]]) -> list[Device]:
@@ -82,28 +77,15 @@ def parse(slices: Iterable[Mapping[str, Any]]) -> list[Device]:
     return found
 
 
-def claimable(devices: Iterable[Device]) -> list[Device]:
-    """What probes claim. Of a card that is partitioned on demand, that is the card, or else its largest partition."""
-    found, by_card = [], defaultdict(list)
-    for each in devices:
-        if each.overlaps and each.driver == NVIDIA and each.attributes.get("type") in ("gpu", "mig"):
-            by_card[each.pool, each.card].append(each)
-        elif each.device_class:
-            found.append(each)
-    for own in by_card.values():
-        chosen = max(own, key=lambda each: (each.device_class == NVIDIA, parse_quantity(each.memory or 0)))
-        found.append(replace(chosen, siblings=tuple(each for each in own if each is not chosen)))
-    return found
-
-
 def _device(spec: Mapping[str, Any], device: Mapping[str, Any], complete: bool) -> Device:
     body = device.get("basic", device)
+    attributes = {key: next(iter(value.values()), None) for key, value in body.get("attributes", {}).items()}
     return Device(
         node=spec.get("nodeName") or body.get("nodeName"),
         driver=spec["driver"],
         pool=spec["pool"]["name"],
         name=device["name"],
-        attributes={key: next(iter(value.values()), None) for key, value in body.get("attributes", {}).items()},
+        attributes=attributes,
         memory=body.get("capacity", {}).get("memory", {}).get("value"),
         taints=tuple(each["key"] for each in body.get("taints", []) if each["effect"] in ("NoSchedule", "NoExecute")),
         overlaps="consumesCounters" in body,
@@ -111,4 +93,15 @@ def _device(spec: Mapping[str, Any], device: Mapping[str, Any], complete: bool) 
         shares={key: each["value"] for key, each in body.get("capacity", {}).items()}
         if body.get("allowMultipleAllocations")
         else {},
+        device_class=_class(spec["driver"], attributes, overlaps="consumesCounters" in body),
     )
+
+
+def _class(driver: str, attributes: Mapping[str, Any], *, overlaps: bool) -> str | None:
+    if driver == INTEL:
+        return None if "vfio" in attributes.get("driver", "") else INTEL
+    kind = attributes.get("type") if driver == NVIDIA else None
+    return NVIDIA if kind == "gpu" else MIG if kind == "mig" and not overlaps else None
+
+
+__getattr__ = compat.former_names(__name__)

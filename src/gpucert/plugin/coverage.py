@@ -2,17 +2,15 @@
 
 from collections.abc import Collection
 
+from gpucert.inventory import registry
 from gpucert.inventory.node import GpuNode
 from gpucert.model.results import Gpu, NodeResult, Sighting
-
-VENDORS = ("nvidia", "intel", "other")
-_NAMES = {"nvidia": "NVIDIA", "intel": "Intel"}
 
 
 def count(node: GpuNode, sightings: list[Sighting], vendors: Collection[str] | None = None) -> NodeResult:
     """The API's count stands for those of `vendors` whose GPUs no probe saw."""
-    listed = {"nvidia": node.cards, "intel": node.intel_gpus, "other": node.foreign_gpus}
-    found = {vendor: listed[vendor] for vendor in (VENDORS if vendors is None else vendors)}
+    listed = {vendor: node.gpus_of(vendor) for vendor in (*node.vendors, registry.OTHER)}
+    found = {vendor: number for vendor, number in listed.items() if vendors is None or vendor in vendors}
     gpus: dict[str, Gpu] = {}
     for vendor in dict.fromkeys(each.vendor for each in sightings):
         own = [each for each in sightings if each.vendor == vendor]
@@ -25,16 +23,21 @@ def count(node: GpuNode, sightings: list[Sighting], vendors: Collection[str] | N
         name=node.name,
         gpus_found=sum(found.values()),
         gpus=list(gpus.values()),
-        left_out={
-            _NAMES.get(vendor) or node.foreign[0].name: number
-            for vendor, number in listed.items()
-            if number and vendor not in found
-        },
+        left_out={_title(node, vendor): number for vendor, number in listed.items() if number and vendor not in found},
         holders=list(dict.fromkeys(holders)),
         machine=node.system.get("systemUUID"),
-        driver=next((gpu.driver for s in sightings if s.vendor == "nvidia" for gpu in s.gpus), node.labelled_driver),
+        driver=next(filter(None, (_driver(node, vendor, sightings) for vendor in node.vendors)), None),
         kernel=node.system.get("kernelVersion"),
         kubelet=node.system.get("kubeletVersion"),
         runtime=node.system.get("containerRuntimeVersion"),
         operator=node.operator_version,
     )
+
+
+def _title(node: GpuNode, vendor: str) -> str:
+    return node.foreign[0].name if vendor == registry.OTHER else registry.named(vendor).title or vendor
+
+
+def _driver(node: GpuNode, vendor: str, sightings: list[Sighting]) -> str | None:
+    seen = [gpu for each in sightings if each.vendor == vendor for gpu in each.gpus]
+    return registry.named(vendor).driver_version(node, seen)

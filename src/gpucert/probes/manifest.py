@@ -7,19 +7,15 @@ from decimal import Decimal
 
 from kubernetes.utils.quantity import parse_quantity
 
-from gpucert import scrub
-from gpucert.inventory.node import GPU, GpuNode, Resource, Sharing
+from gpucert import compat, scrub
+from gpucert.inventory import registry
+from gpucert.inventory.node import GpuNode, Resource, Sharing
 from gpucert.kube import templates
 from gpucert.kube.objects import Obj, dig, merged
-from gpucert.parsers.slices import INTEL
 from gpucert.run.plan import Plan
 from gpucert.run.site import Site
 
 FALLBACK_IMAGE = "vectoradd_fallback"
-HAMI_MEMORY_MIB = 1024
-_NOT_FOR_HAMI = {"metadata": {"labels": {"hami.io/webhook": "ignore"}}}
-"""HAMi's webhook sends every other GPU pod to a scheduler that knows only HAMi's own nodes."""
-_HAMI_MEMORY = "nvidia.com/gpumem"
 
 
 def container_patch(**fields: object) -> Obj:
@@ -43,16 +39,9 @@ def image_key(template: Obj, node: GpuNode | None = None) -> str:
 
 
 def pod(site: Site, node: GpuNode, what: str, template: Obj, resource: Resource, slots: int, role: str) -> Obj:
-    """The template, then the user's patch, then what keeps a probe safe."""
+    """The template, then the vendors' patches and the user's, then what keeps a probe safe."""
     config, space = site.config, site.workspace
     gpus = {resource.name: str(slots)} if slots and not resource.claimed else {}
-    if slots and resource.sharing.strategy == "hami":  # with no figure, HAMi sets aside the card's whole memory
-        gpus[_HAMI_MEMORY] = dig(
-            template["spec"]["containers"][0], "resources", "limits", _HAMI_MEMORY, default=str(HAMI_MEMORY_MIB)
-        )
-    runtime_class = {"auto": node.runtime_class, "none": None}.get(config.runtime_class, config.runtime_class)
-    runtime_class = None if resource.name == INTEL else runtime_class
-    for_hami = resource.sharing.strategy == "hami" or (node.runs("hami") and not node.hami_register)
     limits = config.timeouts
     pin = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node.name]}]}
     parts = [
@@ -63,7 +52,7 @@ def pod(site: Site, node: GpuNode, what: str, template: Obj, resource: Resource,
         environment({"SLOTS": slots, "KERNEL_SECONDS": math.ceil(limits.kernel), "HOLD_SECONDS": hold_seconds(site)}),
         {
             "spec": {
-                "runtimeClassName": runtime_class,
+                "runtimeClassName": None,
                 "securityContext": {
                     "runAsUser": dig(template, "spec", "securityContext", "runAsUser", default=space.user)
                 },
@@ -72,7 +61,7 @@ def pod(site: Site, node: GpuNode, what: str, template: Obj, resource: Resource,
                 "volumes": [{"name": "scripts", "configMap": {"name": space.name("scripts")}}],
             }
         },
-        {} if for_hami else _NOT_FOR_HAMI,
+        *(vendor.pod_patch(node, resource, slots, template, config) for vendor in registry.known()),
         scrub.foreign(config.patches.pod),
         {
             "metadata": space.metadata(what),
@@ -90,12 +79,6 @@ def pod(site: Site, node: GpuNode, what: str, template: Obj, resource: Resource,
     for limit_range in space.limit_ranges:
         result = merged(result, container_patch(resources=_within(result["spec"]["containers"][0], limit_range)))
     return result
-
-
-def whole_cards(pod: Obj) -> Obj:
-    """With no figure for its memory, HAMi sets whole cards aside for a pod."""
-    uncapped = {_HAMI_MEMORY: None}
-    return dict(merged(pod, container_patch(resources={"limits": uncapped, "requests": uncapped})))
 
 
 def hold_seconds(site: Site | Plan) -> int:
@@ -119,7 +102,7 @@ def job(site: Site, pod: Obj, template: str = "job") -> Obj:
 def anchor(site: Site) -> Obj:
     """Its pod is never created, but a policy may judge the template as if it were."""
     node = next(iter(site.cluster.nodes.values()))
-    idle = pod(site, node, "anchor", layered(["holder"]), Resource(GPU, 0, 0, Sharing()), 0, "probe")
+    idle = pod(site, node, "anchor", layered(["holder"]), Resource("", 0, 0, Sharing()), 0, "probe")
     return job(site, idle, "anchor")
 
 
@@ -136,3 +119,6 @@ def _within(container: Obj, limit_range: Obj) -> Obj:
         resources["requests"][name] = f"{math.ceil(request / unit)}{suffix}"
         resources["limits"][name] = f"{math.ceil(limit / unit)}{suffix}"
     return resources
+
+
+__getattr__ = compat.former_names(__name__)

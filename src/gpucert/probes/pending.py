@@ -25,13 +25,14 @@ def excuse(pod: Pod, node: GpuNode, denied: Mapping[str, str], *, finally_: bool
         return Untested(f"the probe stayed gated by {some(each['name'] for each in gates)}: {pod}")
     if _NO_ROOM.search(pod.unschedulable or ""):
         return Unavailable(f"the node has no room for the probe: {pod}")
-    own = {each.name for each in node.resources}
+    own = {each.name for each in node.every_resource}
     if strange := [each for each in lacking(pod) if each not in own]:
         return Untested(f"the node has no {some(strange)} for the probe; see `patches.pod`: {pod}")
     if spec.get("nodeSelector") and "affinity" in spec and _NOT_WANTED.search(str(pod)):
         return Untested(f"the probe's selector rules the node out; see `patches.pod`: {pod}")
     if finally_ and "resourceClaims" in spec and pod.unschedulable and "devicetaintrules" in denied:
         return Untested(f"a DeviceTaintRule may keep the claim waiting: {denied['devicetaintrules']}")
-    if node.hami_register and node.tenants and pod.unschedulable:  # they may hold a card's whole memory
-        return Unavailable(f"HAMi finds no room beside {some(node.holders)}: {pod}")
+    scheduler = next(filter(None, (each.sharing.scheduler for each in node.every_resource)), None)
+    if scheduler and node.tenants and pod.unschedulable:  # they may hold a card's whole memory
+        return Unavailable(f"{scheduler} finds no room beside {some(node.holders)}: {pod}")
     return None

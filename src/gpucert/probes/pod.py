@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 
 from gpucert.common.text import count, excerpt
-from gpucert.diagnosis import findings
-from gpucert.diagnosis.rules import explain
+from gpucert.diagnosis import findings, rules
 from gpucert.kube.objects import Obj, condition, dig, name_of
 from gpucert.model.outcomes import ClusterFault, Problem, Unavailable, Untested, Withdrawn
 
@@ -49,6 +48,8 @@ class Pod:
     log: str | None = None
     image_key: str = "vectoradd"
     slots: int = 1
+    vendor: str | None = None
+    """Of the GPUs that it asks for."""
 
     @property
     def name(self) -> str:
@@ -127,12 +128,15 @@ class Pod:
         if reason == "DeadlineExceeded":
             return ClusterFault(str(self), findings.HUNG)
         if reason and status.get("phase") == "Failed":
-            return explain(str(self), findings.NOT_STARTED, self.image_key, "event")
+            return self._not_started(str(self))
         if self.ended.get("reason") in ("StartError", "ContainerCannotRun"):
-            return explain(str(self), findings.NOT_STARTED, self.image_key, "event")
+            return self._not_started(str(self))
         if self.ended.get("reason") == "OOMKilled":
             return Untested("the probe ran out of host memory; raise its limit with `patches.pod`")
         return self._cannot_start() if self.stage < Stage.RUNNING else None
+
+    def _not_started(self, evidence: str) -> Problem:
+        return rules.explain(evidence, findings.NOT_STARTED, self.image_key, "event", self.vendor)
 
     def _cannot_start(self) -> Problem | None:
         waiting = dig(self.container, "state", "waiting", default={})
@@ -148,11 +152,11 @@ class Pod:
         # A busy runtime also reports CreateContainerError, for a deadline or a name still in use, and then succeeds.
         hopeless = reason == "CreateContainerError" and not re.search("deadline exceeded|reserve", message)
         if reason in _NO_CONTAINER or hopeless:
-            return explain(str(self), findings.NOT_STARTED, self.image_key, "event")
-        if "node unregistered" in (self.unschedulable or ""):
-            return ClusterFault(str(self), findings.UNREGISTERED)
+            return self._not_started(str(self))
+        if self.unschedulable and (finding := rules.match(self.unschedulable, "scheduler", self.vendor)):
+            return ClusterFault(str(self), finding)
         if refusal := next(filter(_NEVER_PREPARED.search, self.messages("FailedPrepareDynamicResources")), None):
             return ClusterFault(excerpt(refusal), findings.NOT_PREPARED)
         if refusal := next(filter(_NO_HANDLER.search, self.messages("FailedCreatePodSandBox")), None):
-            return explain(refusal, findings.NOT_STARTED, source="event")
+            return self._not_started(refusal)
         return None

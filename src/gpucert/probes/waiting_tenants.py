@@ -1,4 +1,4 @@
-"""Tenants that wait for a GPU, on nodes where they cannot preempt a probe: HAMi's, and those with claims."""
+"""Tenants that wait for a GPU, where they cannot preempt a probe: with claims, or under a vendor's scheduler."""
 
 import contextlib
 import threading
@@ -20,7 +20,7 @@ MOST_OFFERS = 3
 
 
 def cannot_preempt(node: GpuNode) -> bool:
-    return any(each.claimed or each.sharing.strategy == "hami" for each in node.every_resource)
+    return any(each.claimed or each.sharing.scheduler for each in node.every_resource)
 
 
 class WaitingTenants:

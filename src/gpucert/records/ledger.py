@@ -8,14 +8,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
+from gpucert.inventory import registry
 from gpucert.model.outcomes import FINE, Outcome
 from gpucert.model.results import BusyGpu, CheckResult, Coverage, NodeResult, RunResult, Verdict
 
 Standing = Literal["passed", "failed", "stood_for", "recent", "waived", "left_out", "untested", "not_applicable"]
 _EVIDENCE: set[Standing] = {"passed", "recent", "waived"}
 """A run needs one of these, or it has found out nothing."""
-_KERNEL_CHECKS = ("cuda.vectoradd", "dra.intel_device")
-"""A GPU counts as tested by what these judge."""
 
 
 class Entry(NamedTuple):
@@ -102,7 +101,7 @@ def _waived_gpus(node: NodeResult, checks: list[CheckResult], counted: set[str |
     explained = any(each.gpu is None and (each.unavailable or not node.holders) for each in open_)
     if explained and all(each.check in whole for each in open_):
         return node.gpus_found
-    stopped = (each for each in open_ if each.outcome != "failed" or each.check in _KERNEL_CHECKS)
+    stopped = (each for each in open_ if each.outcome != "failed" or each.check in registry.kernel_checks())
     return len({each.gpu for each in stopped if each.gpu and each.standing == "waived"} - counted)
 
 

@@ -4,10 +4,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from gpucert.common.errors import BadUsage
+from gpucert.inventory import registry
 from gpucert.model.outcomes import FINE
 from gpucert.model.results import CheckResult, RunResult
-
-_SEES_EVERY_GPU = "cuda.vectoradd"
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ def of(run: RunResult, *, has_baseline: bool) -> Rerun:
     surveyed = any(each.node is None and each.suite != "gate" and each.outcome == "failed" for each in open_)
 
     def wanted(check: CheckResult) -> bool:
-        needed = (gated and check.suite in measuring) or (surveyed and check.id == _SEES_EVERY_GPU)
+        needed = (gated and check.suite in measuring) or (surveyed and check.id in registry.kernel_checks())
         return check.suite != "gate" and (needed or check.outcome not in FINE)
 
     subjects = defaultdict(list)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gpucert.config import Config
+from gpucert.inventory import registry
 from gpucert.kube import objects
 from gpucert.kube.client import Api
 from gpucert.kube.objects import Kind
@@ -29,6 +30,10 @@ def _grant(verbs: str, kind: Kind, use: Use, *, cluster_wide: bool = False) -> l
     return [Permission(verb, kind, use, cluster_wide) for verb in verbs.split()]
 
 
+def _of_vendors() -> list[Permission]:
+    return [Permission("list", kind, "optional", True) for each in registry.known() for kind in each.policy_kinds]
+
+
 _DRA = "resource.k8s.io/v1"
 
 PERMISSIONS = [
@@ -42,8 +47,7 @@ PERMISSIONS = [
     *_grant("list", Kind(_DRA, "resourceclaims"), "claims", cluster_wide=True),
     *_grant("list", Kind(_DRA, "devicetaintrules"), "optional", cluster_wide=True),
     *_grant("list", objects.DAEMON_SETS, "optional", cluster_wide=True),
-    *_grant("list", Kind("nvidia.com/v1", "clusterpolicies"), "optional", cluster_wide=True),
-    *_grant("list", Kind("nvidia.com/v1alpha1", "gpuclusters"), "optional", cluster_wide=True),
+    *_of_vendors(),
     *_grant("get", objects.NAMESPACES, "optional", cluster_wide=True),
     *_grant("create list watch delete", objects.NAMESPACES, "own-namespace", cluster_wide=True),
     *_grant("create get delete", objects.PRIORITY_CLASSES, "own-namespace", cluster_wide=True),
@@ -69,7 +73,8 @@ def missing(api: Api, config: Config, namespace: str) -> list[Permission]:
     """Ask the server, which stores nothing for it. Better to know now than at clean-up that nothing may be deleted."""
     unused = {"own-namespace"} if config.namespace else set()
     unused |= set() if copies_secrets(config) else {"secrets"}
-    return not_allowed(api, [each for each in PERMISSIONS if each.use not in unused], namespace)
+    registered = [each for each in _of_vendors() if each not in PERMISSIONS]
+    return not_allowed(api, [each for each in PERMISSIONS + registered if each.use not in unused], namespace)
 
 
 def not_allowed(api: Api, wanted: list[Permission], namespace: str) -> list[Permission]:

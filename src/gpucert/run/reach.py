@@ -38,14 +38,9 @@ class Reach:
         if problem := self.out_of_reach(node):
             return problem
         if wanted is None:
-            wanted = node.advertised if node.nvidia else [node.intel] if node.intel else []
+            wanted = node.resources_of(node.vendors[0]) if node.vendors else []
         if not any(each.allocatable for each in wanted):
-            denied = self.site.cluster.denied.get("resourceslices") if not node.resources and not node.intel else None
-            only_intel = node.intel_gpus and wanted in ([], [node.intel]) and node.advertised
-            why = stack.why_no_intel_gpu_is_offered if only_intel else stack.why_nothing_is_offered
-            if not node.nvidia and not node.intel_gpus:
-                return Untested(f"no probe can test {some(each.name for each in node.foreign)}")
-            return Untested(denied) if denied else stack.unknown_offer(node) or Blocked(why(node))
+            return self._nothing_offered(node, wanted[0].vendor if wanted else None)
         if self.site.workspace.unusable:
             return self.refusal()
         if self.site.cluster.pods_denied:
@@ -57,6 +52,13 @@ class Reach:
         if not any(map(node.free, wanted)):
             return Unavailable(f"every GPU is held: {some(node.holders)}")
         return None
+
+    def _nothing_offered(self, node: GpuNode, vendor: str | None) -> Problem:
+        if not node.vendors:
+            return Untested(f"no probe can test {some(each.name for each in node.foreign)}")
+        if not node.every_resource and (denied := self.site.cluster.denied.get("resourceslices")):
+            return Untested(denied)
+        return stack.unknown_offer(node) or Blocked(stack.why_nothing_is_offered(node, vendor))
 
     def refusal(self) -> Problem:
         """Why the workspace is unusable."""

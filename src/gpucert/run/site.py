@@ -4,6 +4,7 @@ import functools
 from dataclasses import dataclass
 
 from gpucert.config import Config
+from gpucert.inventory import registry
 from gpucert.inventory.discovery import Cluster
 from gpucert.kube.objects import Obj
 from gpucert.run.workspace import Workspace
@@ -22,6 +23,8 @@ class Site:
 
     @functools.cached_property
     def tolerations(self) -> list[Obj]:
-        """Those that the user adds to the manifests' own."""
+        """Those that the user and the vendors add to the manifests' own."""
         configured = [each.model_dump(exclude_none=True) for each in self.config.tolerations]
-        return configured + ([CORDON] if self.include_cordoned else [])
+        keys = [key for vendor in registry.known() for key in vendor.taints]
+        usual: list[Obj] = [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in keys]
+        return configured + usual + ([CORDON] if self.include_cordoned else [])

@@ -7,6 +7,7 @@ import contextlib
 import json
 from collections.abc import Iterator
 
+from gpucert.inventory import registry
 from gpucert.kube import labels
 from gpucert.kube.client import Api, ApiError
 from gpucert.kube.objects import LEASES, NODES, annotations_of
@@ -36,7 +37,8 @@ def restore_all(api: Api, namespace: str, selector: str) -> None:
 def _restore(api: Api, record: str) -> None:
     change = json.loads(record)
     # Whoever may write a Lease could forge a record, so only the labels that drills change are restored.
-    old = {key: value for key, value in change["labels"].items() if key in labels.DRILLED}
+    drilled = {key for vendor in registry.known() for key in vendor.drilled_labels}
+    old = {key: value for key, value in change["labels"].items() if key in drilled}
     try:
         api.patch(NODES.path(name=change["node"]), {"metadata": {"labels": old}})
     except ApiError as error:

@@ -30,7 +30,7 @@ def _variables() -> frozenset[str]:
 
 
 def says(word: str) -> bool:
-    """Such as `nvidia-smi`, without which no message would make sense."""
+    """Such as the name of a tool, without which no message would make sense."""
     return word in _words()
 
 

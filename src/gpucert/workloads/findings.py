@@ -5,6 +5,7 @@ import re
 from gpucert.common.text import excerpt
 from gpucert.diagnosis import rules
 from gpucert.model.outcomes import ClusterFault, Finding, Problem, Untested
+from gpucert.vendors.nvidia import messages
 from gpucert.workloads.images import Choice
 
 _READ_LOG = "Read the probe's log in the Allure results; on {node}: dmesg | grep -i xid"
@@ -55,7 +56,7 @@ _ERROR_LINE = re.compile(r"^.*(?:error|\[E\]|UNAVAILABLE|fail|NCCL WARN).*$|^E\d
 
 def is_unsuited(output: str, image: Choice) -> bool:
     """Whether a tool says that it was built for another card or driver. Word of broken hardware outweighs that."""
-    said = _UNSUITED.search(output) or rules.UNSUITED.search(output) or (image.users_own and _NO_GPU.search(output))
+    said = _UNSUITED.search(output) or messages.UNSUITED.search(output) or (image.users_own and _NO_GPU.search(output))
     known = (rules.match(line, "probe") for line in output.splitlines())
     return bool(said) and not any(each and each.layer == "hardware" for each in known)
 

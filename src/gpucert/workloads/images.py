@@ -4,8 +4,9 @@ import re
 from typing import NamedTuple
 
 from gpucert.config import Config
-from gpucert.inventory.node import GPU, GpuNode
+from gpucert.inventory.node import GpuNode
 from gpucert.model.outcomes import Untested
+from gpucert.vendors.nvidia.names import GPU
 
 Version = tuple[int, ...]
 

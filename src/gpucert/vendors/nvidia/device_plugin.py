@@ -8,10 +8,15 @@ from pathlib import PurePosixPath
 
 import yaml
 
-from gpucert.inventory.node import GPU, GpuNode, PluginPod, Resource, Sharing
-from gpucert.kube import labels
+from gpucert.inventory.node import GpuNode, PluginPod, Resource, Sharing
+from gpucert.inventory.stack import Lookup
+from gpucert.kube.client import ApiError
 from gpucert.kube.objects import CONFIG_MAPS, Obj, condition, dig, labels_of, name_of
+from gpucert.parsers import hami, plugin_log
+from gpucert.vendors.nvidia import labels
+from gpucert.vendors.nvidia.names import GPU, NAME
 
+PLUGIN_LOG_LINES = 500
 _OTHER_PLUGINS = re.compile("feature-discovery|mps-control|sandbox|validator|sriov|rdma|kubevirt")
 """NVIDIA's registry also has the plugins for its network cards and for virtual machines."""
 
@@ -48,10 +53,47 @@ def plugin_pod(pod: Obj) -> PluginPod | None:
         name=name_of(pod),
         container=main.get("name", ""),
         ready=condition(pod, "Ready").get("status") != "False",
-        hami=any("hami" in each for each in images),
+        images=tuple(images),
         restricted=bool(re.match(r"\d|GPU-", env.get("NVIDIA_VISIBLE_DEVICES", ""))),
         config_elsewhere=any(files) and not config_maps,
     )
+
+
+def is_hami(plugin: PluginPod) -> bool:
+    return any("hami" in each for each in plugin.images)
+
+
+def refined(node: GpuNode, lookup: Lookup) -> GpuNode:
+    """With its runtime class, its configured sharing, and what the plugin says of GPUs that are not allocatable."""
+    plugin = node.plugin
+    runs_hami = node.runs("hami") or (plugin and is_hami(plugin)) or "pods" in lookup.denied
+    if node.annotations.get(hami.ANNOTATION) and not runs_hami:
+        node = without_hami(node)
+    if not plugin or (node.advertised and not plugin.ready):  # then something other than this pod serves the GPUs
+        guessed = "nvidia" if "nvidia" in lookup.runtime_classes and not node.devices else None
+        return replace(node, runtime_class=guessed, sharing_unknown="the device plugin is no pod that gpucert knows")
+    # k3s ships the class `nvidia` whether it works or not. What the plugin itself runs under does work.
+    elsewhere = "the device plugin's config is in no ConfigMap" if plugin.config_elsewhere else None
+    node = replace(node, runtime_class=plugin.runtime_class, sharing_unknown=elsewhere)
+    try:
+        node = with_configured_sharing(node, plugin, lookup.find)
+    except ApiError as error:
+        if not error.denied:
+            raise
+        node = replace(node, sharing_unknown=f"the device plugin's config is closed: {error}")
+    short = not node.advertised or any(each.allocatable < each.capacity for each in node.resources)
+    if not (plugin.ready and node.ready and short):
+        return node
+    said = plugin_log.trouble(lookup.log(plugin, PLUGIN_LOG_LINES))
+    return replace(node, plugins={**node.plugins, NAME: replace(plugin, said=said)})
+
+
+def without_hami(node: GpuNode) -> GpuNode:
+    """HAMi leaves its annotation behind when it is uninstalled."""
+    sharing = labels.sharing_of(node.labels, None, {each.name: each.capacity for each in node.resources})
+    resources = tuple(replace(each, sharing=sharing[each.name]) for each in node.resources)
+    annotations = {key: value for key, value in node.annotations.items() if key != hami.ANNOTATION}
+    return replace(node, annotations=annotations, resources=resources)
 
 
 def labels_explain(node: GpuNode, resource: Resource) -> bool:

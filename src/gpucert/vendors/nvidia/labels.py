@@ -2,15 +2,20 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 
 from gpucert.config.platform import ResourceNames
-from gpucert.inventory import names
-from gpucert.inventory.names import GPU, is_gpu
-from gpucert.inventory.parts import Sharing
+from gpucert.inventory import names, registry
+from gpucert.inventory.names import USUAL_NAMES
+from gpucert.inventory.parts import Resource, Sharing
 from gpucert.kube.objects import Obj, annotations_of, dig, labels_of, whole
 from gpucert.parsers import Unreadable, hami
+from gpucert.vendors.nvidia.names import GPU, NAME, is_nvidia_model
 
-USUAL_NAMES = ResourceNames()
+DEPLOY_PLUGIN = "nvidia.com/gpu.deploy.device-plugin"
+PLUGIN_CONFIG = "nvidia.com/device-plugin.config"
+DRILLED = (DEPLOY_PLUGIN, PLUGIN_CONFIG)
+
 GKE = "cloud.google.com/gke-"
 PRODUCT_LABELS = (
     f"{GPU}.product",
@@ -38,7 +43,9 @@ def has_gpus(node: Obj, known: ResourceNames = USUAL_NAMES) -> bool:
     """Whether the node offers NVIDIA GPUs to pods, or looks as if it should."""
     labels = labels_of(node)
     offered = dig(node, "status", "capacity", default={})
-    capacity = {key: whole(amount) for key, amount in offered.items() if is_tested(key, known)}
+    capacity = {
+        key: whole(amount) for key, amount in offered.items() if "/" in key and names.vendor_of(key, known) == NAME
+    }
     if any(capacity.values()):
         return True
     left_out = [key for key, amount in offered.items() if names.among(key, known.ignore) and whole(amount)]
@@ -48,7 +55,7 @@ def has_gpus(node: Obj, known: ResourceNames = USUAL_NAMES) -> bool:
         return False
     return bool(
         capacity
-        or any(names.is_nvidia_model(key) and whole(amount) for key, amount in offered.items())
+        or any(is_nvidia_model(key) and whole(amount) for key, amount in offered.items())
         or any(key in labels for key in PRODUCT_LABELS[:2])
         or labels.get(PRODUCT_LABELS[2], "").startswith("nvidia")
         or any(labels.get(key) == value for key, value in _PRESENCE_LABELS.items())
@@ -64,8 +71,12 @@ def serves_vms(node: Obj) -> bool:
     return by_default or labels.get(f"{GPU}.workload.config", "").startswith("vm-")
 
 
-def is_tested(resource: str, known: ResourceNames) -> bool:
-    return (is_gpu(resource) or names.among(resource, known.gpus)) and not names.among(resource, known.ignore)
+def with_sharing(resources: list[Resource], node: Obj) -> list[Resource]:
+    """A resource of no known vendor may be NVIDIA's cards under another name."""
+    capacity = {each.name: each.capacity for each in resources if each.vendor in (NAME, registry.OTHER)}
+    sharing = sharing_of(labels_of(node), annotations_of(node).get(hami.ANNOTATION), capacity)
+    shared = {name: each for name, each in sharing.items() if each.strategy != "none"}
+    return [replace(each, sharing=shared[each.name]) if each.name in shared else each for each in resources]
 
 
 def sharing_of(labels: Mapping[str, str], hami_register: str | None, capacity: Mapping[str, int]) -> dict[str, Sharing]:
@@ -79,7 +90,7 @@ def sharing_of(labels: Mapping[str, str], hami_register: str | None, capacity: M
         return found
     whole_cards = [name for name in capacity if "/mig-" not in name and "gpu" in name]
     own = [name for name in whole_cards if capacity[name] == sum(splits)] or whole_cards
-    return found | dict.fromkeys(own, Sharing("hami", max(1, min(splits))))
+    return found | dict.fromkeys(own, Sharing("hami", max(1, min(splits)), scheduler="HAMi"))
 
 
 def _labelled_sharing(labels: Mapping[str, str], resource: str) -> Sharing:

@@ -1,0 +1,163 @@
+"""What the engine asks of a vendor. The defaults suit a plain device plugin or DRA driver."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from gpucert.config import Config
+from gpucert.config.platform import ResourceNames
+from gpucert.diagnosis import findings, stack
+from gpucert.diagnosis.messages import Rule
+from gpucert.inventory.node import GpuNode, PluginPod, Resource
+from gpucert.inventory.operands import DaemonSet, Operand, Part, Role
+from gpucert.inventory.stack import Lookup, Policy
+from gpucert.kube.objects import Kind, Obj, condition, labels_of, name_of
+from gpucert.model.outcomes import ClusterFault, Finding
+from gpucert.model.results import Gpu
+from gpucert.parsers.slices import Device
+
+
+class Vendor:
+    name = ""
+    """For `Suite(vendor=...)` and `Sighting(vendor=...)`."""
+    title = ""
+    """For reports, where it is not the name."""
+    kernel_check = ""
+    """The id of the check that judges its light probe. A GPU counts as tested by that."""
+
+    # Names. Each pattern is a regular expression.
+
+    resources = ""
+    """The extended resources that its probes can test."""
+    dra_driver = ""
+    untested = ""
+    """The resources and DRA drivers that stand for GPUs of its own which its probes cannot test."""
+    no_gpus = ""
+    """The start of its other names, which stand for no further GPU."""
+    lookalikes = ""
+    """What gives away one of its GPUs in a name of somebody else's making."""
+    labels: Mapping[str, str] = {}
+    """A node with any of these should offer its GPUs."""
+    product_labels: Sequence[str] = ()
+    annotations: Sequence[str] = ()
+    """Those of a node that `GpuNode.annotations` keeps."""
+    taints: Sequence[str] = ()
+    """The keys that probes tolerate, beyond those of the base pod."""
+    drilled_labels: Sequence[str] = ()
+    """The only labels of a node that gpucert ever changes."""
+
+    # Its stack, and what its faults mean.
+
+    parts: Sequence[Part] = ()
+    """Its operands, bottom up. The first that fits a pod decides its role."""
+    policy_kinds: Sequence[Kind] = ()
+    """Its operator's objects. A run asks for the permission to list them."""
+    rules: Sequence[Rule] = ()
+    """Tried before those of `diagnosis.messages`."""
+    unsuited = ""
+    """The messages of an image that was built for another GPU or driver."""
+    advice: Mapping[Finding, str] = {}
+    """Its own next steps for the engine's findings."""
+
+    # Discovery
+
+    def expects(self, obj: Obj, daemon_sets: Sequence[DaemonSet], known: ResourceNames) -> bool:
+        """Whether a Node should offer its GPUs. `daemon_sets` are those of the whole cluster."""
+        return any(labels_of(obj).get(key) == value for key, value in self.labels.items())
+
+    def sets_aside(self, obj: Obj) -> str | None:
+        """Why no run tests the GPUs of a Node that is not expected to offer any."""
+        return None
+
+    def described(self, resources: list[Resource], obj: Obj) -> list[Resource]:
+        """A Node's extended resources, with what its labels add to them, such as their sharing."""
+        return resources
+
+    def claimable(self, devices: list[Device]) -> list[Device]:
+        """Of its DRA driver's devices those that probes claim, each with its `device_class`."""
+        return [replace(each, device_class=self.dra_driver) for each in devices]
+
+    def plugin_pod(self, pod: Obj) -> PluginPod | None:
+        """Its device plugin, if this pod is that and `refined` needs it."""
+        return None
+
+    def refined(self, node: GpuNode, lookup: Lookup) -> GpuNode:
+        """A node of its own, with what its pods add to it, such as the sharing that the plugin is configured for."""
+        return node
+
+    def policy(self, obj: Obj) -> Policy | None:
+        """Reads an object of `policy_kinds`. None for one that its operator ignores."""
+        ready = condition(obj, "Ready")
+        state = "ready" if ready.get("status") == "True" else "not ready"
+        return Policy(name_of(obj), state, ready.get("reason", ""), ready.get("message", ""), vendor=self.name)
+
+    # Counting
+
+    def count(self, node: GpuNode) -> int:
+        """The cards of a node of its own, as far as the API tells."""
+        return max(1, sum(each.devices for each in node.resources_of(self.name)))
+
+    def count_is_sure(self, node: GpuNode) -> bool:
+        return any(each.capacity for each in node.resources_of(self.name))
+
+    def is_leftover(self, node: GpuNode, resource: Resource) -> bool:
+        """Whether a resource with nothing allocatable is only a name that the kubelet still lists."""
+        return resource.capacity == 0
+
+    def unknown(self, node: GpuNode) -> list[Resource]:
+        """Those of `node.others` that seem to be its cards."""
+        return []
+
+    def features(self, node: GpuNode) -> list[str]:
+        """For `expect.features`."""
+        parts = [
+            each.feature for each in self.parts if each.feature and any(o.role == each.role for o in node.operands)
+        ]
+        shared = [each.sharing.strategy for each in node.advertised_by(self.name) if each.shared]
+        return parts + shared + [f"dra-{self.name}"] * bool(node.devices_of(self.name))
+
+    def driver_version(self, node: GpuNode, seen: Sequence[Gpu] = ()) -> str | None:
+        return seen[0].driver if seen else None
+
+    def operator_version(self, node: GpuNode) -> str | None:
+        return None
+
+    # Asking for a GPU
+
+    def pod_patch(self, node: GpuNode, resource: Resource, slots: int, template: Obj, config: Config) -> Obj:
+        """What it adds to a probe. It is asked about every vendor's, since a webhook of its own may see them all."""
+        return {}
+
+    def selectors(self, node: GpuNode, resource: Resource) -> list[str]:
+        """CEL that keeps a claim to the devices that gpucert counted as free."""
+        return []
+
+    # Diagnosis
+
+    def suspects(self, node: GpuNode, left_out: Collection[Role]) -> Iterator[ClusterFault]:
+        """What is wrong with its operands on a node, the likeliest cause first."""
+        parts = [each for each in self.parts if each.role not in left_out]
+        for part in parts:
+            for each in (each for each in stack.ailing(node) if each.role == part.role):
+                yield stack.fault_of(each, stack.known_message(each, self.name) or part.finding)
+        for wanted in (each for each in stack.absent(node) if any(each.role == part.role for part in parts)):
+            yield ClusterFault(f"{wanted.namespace}/{wanted.name} has no pod on the node", findings.NOT_CREATED)
+
+    def needless(self, node: GpuNode) -> list[Operand]:
+        """Those of its operands that are not Ready and do no harm."""
+        return []
+
+    def starting(self, node: GpuNode) -> str | None:
+        """Why its stack may yet come up by itself."""
+        return None
+
+    def sick(self, node: GpuNode) -> ClusterFault | None:
+        """What the API says of the health of its GPUs."""
+        return stack.sick_devices(node, self.name)
+
+    def why_nothing_is_offered(self, node: GpuNode) -> ClusterFault:
+        cause = stack.below_pods(node, self.name) or self.sick(node)
+        return cause or ClusterFault(stack.amounts(node, self.name), findings.NOT_ADVERTISED)
+
+    def advised(self, finding: Finding, node: GpuNode | None) -> Finding:
+        """The finding with its own next step. There is no node for a fault of the whole cluster."""
+        return replace(finding, next_step=self.advice[finding]) if finding in self.advice else finding

@@ -1,0 +1,99 @@
+"""How many NVIDIA cards a node has, and in what form it offers them."""
+
+import math
+import re
+
+from gpucert.inventory import names
+from gpucert.inventory.node import GpuNode, Resource
+from gpucert.parsers import hami
+from gpucert.vendors.nvidia.labels import COUNT_LABELS, GKE, ORDERED_LABELS
+from gpucert.vendors.nvidia.names import GPU, NAME, is_nvidia_model
+
+
+def present(node: GpuNode) -> bool:
+    return NAME in node.vendors
+
+
+def count(node: GpuNode) -> int:
+    """Physical GPUs. Under MIG the API gives a lower bound, which probes raise by seeing the parents."""
+    if not present(node):
+        return 0
+    live = [each for each in node.resources if not node.is_leftover(each)]
+    if any(each.claimed for each in live):
+        return len({each.card for each in node.devices_of(NAME)})
+    if single_mig(node):
+        profile = f"{node.product} {node.labels.get(f'{GKE}gpu-partition-size', '')}"
+        slices = re.search(r"(\d)g\.\d+gb", profile)
+        return max(1, math.ceil(sum(each.devices for each in live) / (7 // int(slices[1]) if slices else 7)))
+    whole_cards = sum(each.devices for each in live if not is_mig(each))
+    if any(map(is_mig, live)):
+        return max(labelled_count(node) or 0, whole_cards + 1)
+    return whole_cards or labelled_count(node) or 1
+
+
+def counts_due(node: GpuNode) -> dict[str, int]:
+    """How many cards each label says that it has."""
+    keys = ORDERED_LABELS if single_mig(node) else (*ORDERED_LABELS, f"{GPU}.count")
+    return {key: int(node.labels[key]) for key in keys if node.labels.get(key, "").isdigit()}
+
+
+def labelled_count(node: GpuNode) -> int | None:
+    """Cards, except under MIG strategy `single`, where GFD counts MIG devices."""
+    return next((int(node.labels[key]) for key in COUNT_LABELS if node.labels.get(key, "").isdigit()), None)
+
+
+def labelled_driver(node: GpuNode) -> str | None:
+    if full := node.labels.get("nvidia.com/cuda.driver-version.full"):
+        return full
+    parts = (node.labels.get(f"nvidia.com/cuda.driver.{part}") for part in ("major", "minor", "rev"))
+    return ".".join(filter(None, parts)) or None
+
+
+def is_mig(resource: Resource) -> bool:
+    return "/mig-" in resource.name or resource.name.startswith("mig.")
+
+
+def single_mig(node: GpuNode) -> bool:
+    """MIG devices are advertised under the name of whole GPUs."""
+    return "-MIG-" in (node.product or "") or f"{GKE}gpu-partition-size" in node.labels
+
+
+def has_mig(node: GpuNode) -> bool:
+    return single_mig(node) or any(map(is_mig, node.advertised))
+
+
+def hami_register(node: GpuNode) -> str | None:
+    return node.annotations.get(hami.ANNOTATION)
+
+
+def tenants_use_mps(node: GpuNode, resource: Resource) -> bool:
+    """An MPS server has one user at a time, so a probe's CUDA would wait, and keep new tenants waiting."""
+    return resource.sharing.strategy == "mps" and node.free(resource) < resource.allocatable
+
+
+def offered_twice(node: GpuNode) -> bool:
+    """A device plugin and the DRA driver both hand out its cards."""
+    return any(not each.claimed for each in node.advertised) and bool(node.devices_of(NAME))
+
+
+def offers_only_some(node: GpuNode) -> bool:
+    """On purpose, or under unknown names."""
+    left_out = any(not names.is_foreign(each) for each in node.ignored)
+    return bool(left_out or unknown(node) or node.cards_for_vms or (node.plugin and node.plugin.restricted))
+
+
+def unknown(node: GpuNode) -> list[Resource]:
+    """Some schedulers offer the same cards again under names of their own. Those count only where cards are short."""
+    if not (node.others and present(node)):
+        return []
+    due = labelled_count(node)
+    short = not node.advertised or count(node) < (due or 0)
+    return [
+        each
+        for each in node.others
+        if not names.is_foreign(each.name)
+        and (
+            is_nvidia_model(each.name)
+            or (short and (names.sounds_like_a_gpu(each.name) or "nvidia" in each.name or each.capacity == due))
+        )
+    ]

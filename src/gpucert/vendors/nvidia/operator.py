@@ -1,0 +1,30 @@
+"""The GPU Operator's ClusterPolicy, or its GPUCluster in DRA mode."""
+
+from collections.abc import Iterable
+
+from gpucert.inventory.stack import Policy
+from gpucert.kube.objects import Kind, Obj, condition, dig, name_of
+
+POLICY_KINDS = (
+    Kind("nvidia.com/v1", "clusterpolicies", namespaced=False),
+    Kind("nvidia.com/v1alpha1", "gpuclusters", namespaced=False),
+)
+
+
+def policy(obj: Obj) -> Policy | None:
+    if (state := dig(obj, "status", "state", default="not reconciled")) == "ignored":
+        return None
+    error = condition(obj, "Error")
+    said = error if error.get("status") == "True" else condition(obj, "Ready")
+    return Policy(
+        name=name_of(obj),
+        state=state,
+        reason=said.get("reason", ""),
+        message=said.get("message", ""),
+        cdi=dig(obj, "spec", "cdi", "enabled", default=False),
+        sees_no_gpu_node=said.get("reason") in ("NoGPUNodes", "NFDLabelsMissing"),
+    )
+
+
+def parse_policies(objects: Iterable[Obj]) -> tuple[Policy, ...]:
+    return tuple(filter(None, map(policy, objects)))

@@ -1,0 +1,68 @@
+"""What a pod or a claim needs in order to get NVIDIA's GPUs."""
+
+import json
+from collections import defaultdict
+from dataclasses import replace
+
+from kubernetes.utils.quantity import parse_quantity
+
+from gpucert.config import Config
+from gpucert.inventory.node import GpuNode, Resource
+from gpucert.kube.objects import Obj, dig, merged
+from gpucert.parsers.slices import MIG, NVIDIA, Device
+from gpucert.vendors.nvidia import cards
+from gpucert.vendors.nvidia.names import NAME
+
+HAMI_MEMORY_MIB = 1024
+_HAMI_MEMORY = "nvidia.com/gpumem"
+_NOT_FOR_HAMI = {"metadata": {"labels": {"hami.io/webhook": "ignore"}}}
+"""HAMi's webhook sends every other GPU pod to a scheduler that knows only HAMi's own nodes."""
+_ATTRIBUTES = f"device.attributes['{NVIDIA}']"
+
+
+def patch(node: GpuNode, resource: Resource, slots: int, template: Obj, config: Config) -> Obj:
+    by_hami = resource.sharing.strategy == "hami"
+    found: Obj = {} if by_hami or (node.runs("hami") and not cards.hami_register(node)) else dict(_NOT_FOR_HAMI)
+    if by_hami and slots:  # with no figure, HAMi sets aside the card's whole memory
+        limits = dig(template["spec"]["containers"][0], "resources", "limits", default={})
+        found = _hami_memory(dig(limits, _HAMI_MEMORY, default=str(HAMI_MEMORY_MIB)))
+    runtime_class = {"auto": node.runtime_class, "none": None}.get(config.runtime_class, config.runtime_class)
+    if runtime_class is not None and resource.vendor == NAME:
+        found["spec"] = {**found.get("spec", {}), "runtimeClassName": runtime_class}
+    return found
+
+
+def whole_cards(pod: Obj) -> Obj:
+    """With no figure for its memory, HAMi sets whole cards aside for a pod."""
+    return dict(merged(pod, _hami_memory(None)))
+
+
+def _hami_memory(mib: str | None) -> Obj:
+    amount = {_HAMI_MEMORY: mib}
+    return {"spec": {"containers": [{"name": "probe", "resources": {"limits": amount, "requests": amount}}]}}
+
+
+def claimable(devices: list[Device]) -> list[Device]:
+    """Of a card that is partitioned on demand, a probe claims the card, or else its largest partition."""
+    found, by_card = [], defaultdict(list)
+    for each in devices:
+        if each.overlaps and each.attributes.get("type") in ("gpu", "mig"):
+            by_card[each.pool, each.card].append(each)
+        elif each.device_class:
+            found.append(each)
+    for own in by_card.values():
+        chosen = max(own, key=lambda each: (each.device_class == NVIDIA, parse_quantity(each.memory or 0)))
+        siblings = tuple(each for each in own if each is not chosen)
+        found.append(replace(chosen, siblings=siblings, device_class=chosen.device_class or MIG))
+    return found
+
+
+def selectors(node: GpuNode, resource: Resource) -> list[str]:
+    found = []
+    if held := [each.attributes["uuid"] for each in node.held_devices if each.shares and "uuid" in each.attributes]:
+        found.append(f"!('uuid' in {_ATTRIBUTES}) || !({_ATTRIBUTES}.uuid in {json.dumps(held)})")
+    if cards.is_mig(resource) and any(each.siblings for each in node.devices):
+        own = (each for each in node.devices if each.device_class == resource.name)
+        chosen = [f"{each.card} {each.attributes.get('profile')}" for each in own]
+        found.append(f"({_ATTRIBUTES}.parentUUID + ' ' + {_ATTRIBUTES}.profile) in {json.dumps(chosen)}")
+    return found

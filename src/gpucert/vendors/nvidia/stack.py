@@ -1,0 +1,187 @@
+"""Looking down a node's stack of NVIDIA's operands for the one that the others are waiting on."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+from gpucert.common.text import excerpt, some
+from gpucert.diagnosis import findings, rules, stack
+from gpucert.diagnosis.findings import NO_PLUGIN, NOT_CREATED
+from gpucert.inventory.node import GpuNode
+from gpucert.inventory.operands import Operand, Part, Role
+from gpucert.model.outcomes import LAYERS, ClusterFault, Finding
+from gpucert.parsers import plugin_log
+from gpucert.vendors.nvidia.names import NAME
+
+_LOG = findings.OPERAND_LOG
+
+NO_METRICS = Finding("monitoring", "The node's GPU metrics are not exported", _LOG)
+EXPORTER_CRASHES = Finding("monitoring", "The node's exporter or its host engine crashes", _LOG, isolated=True)
+NO_DRIVER = Finding("driver", "The driver does not come up", _LOG)
+NO_TOOLKIT = Finding("runtime", "The container toolkit does not come up", _LOG)
+STALLED = Finding(
+    "operator",
+    "Operands wait for a validation that never comes",
+    "On {node}: ls /run/nvidia/validations; deleting the validator's pod has it write them again",
+)
+UNFINISHED = Finding(
+    "operator",
+    "The operator left a change to the node unfinished",
+    "kubectl get node {node} --show-labels; then read the log of the gpu-operator pod",
+)
+
+# What it means when a part fails with words that no rule knows. Bottom up: each waits for those before it.
+CHAIN: dict[str, Finding] = {
+    "driver": NO_DRIVER,
+    "driver-validation": NO_DRIVER,
+    "toolkit": NO_TOOLKIT,
+    "toolkit-validation": NO_TOOLKIT,
+    "cuda-validator": Finding("unknown", "The operator's CUDA validation fails", _LOG),
+    "cuda-validation": Finding("unknown", "The operator's CUDA validation fails", _LOG),
+    "mig-manager": Finding("operator", "The MIG manager is not Ready", _LOG),
+    "mps": NO_PLUGIN,
+    "device-plugin": NO_PLUGIN,
+    "hami": NO_PLUGIN,
+    "dra-nvidia": NO_PLUGIN,
+    "plugin-validation": findings.NOT_ADVERTISED,
+    "validator": Finding("operator", "The operator's validator is not Ready", _LOG),
+    "gfd": Finding("labels", "GPU feature discovery is not Ready, so the node's labels go stale", _LOG),
+    "dcgm": NO_METRICS,
+    "exporter": NO_METRICS,
+}
+PLUGINS: tuple[Role, ...] = ("device-plugin", "hami", "dra-nvidia")
+MONITORS: tuple[Role, ...] = ("dcgm", "exporter")
+DRIVER_SECONDS = 21 * 60
+"""What the operator's startup probe gives a driver."""
+CHAIN_SECONDS = 5 * 60
+"""For the operands that wait for it, once the driver is up."""
+
+
+def _waiting(role: Role, pattern: str, *, below_pods: bool = True) -> Part:
+    """A part that waits for the toolkit before it starts."""
+    return Part(role, pattern, CHAIN[role], below_pods, waits_in="toolkit-validation")
+
+
+# Not in the order of `CHAIN`: a chart puts its own name, such as nvidia-device-plugin, before that of each part.
+PARTS = (
+    _waiting("driver", r"nvidia-(gpu-)?driver(-daemonset|-installer|-\S+-\w+$|$)"),
+    _waiting("toolkit", r"nvidia-container-toolkit"),
+    replace(_waiting("cuda-validator", r"nvidia-cuda-validator"), standalone=True),
+    Part("validator", r"nvidia-(operator|dra)-validator", CHAIN["validator"], feature="operator"),
+    _waiting("mig-manager", r"nvidia-mig-manager"),
+    _waiting("mps", r"mps-control-daemon"),
+    _waiting("gfd", r"gpu-feature-discovery", below_pods=False),
+    _waiting("hami", r"hami-device-plugin"),
+    _waiting("dra-nvidia", r"nvidia-dra-driver\S*kubelet-plugin|dra-driver-nvidia-gpu\S*kubelet-plugin"),
+    _waiting("device-plugin", r"nvidia-(gpu-)?device-plugin(?!\S*validator)"),
+    replace(_waiting("exporter", r"dcgm-exporter", below_pods=False), feature="dcgm", settings="DCGM_EXPORTER"),
+    _waiting("dcgm", r"nvidia-dcgm", below_pods=False),
+)
+ROLES = frozenset(each.role for each in PARTS)
+
+
+def spare_plugins(node: GpuNode) -> list[Operand]:
+    """Device plugins that crash before they register, while something else offers every GPU."""
+    if not node.advertised or any(each.allocatable < each.capacity for each in node.advertised):
+        return []
+    crashing = (each for each in node.operands if each.role == "device-plugin" and each.failing and not each.ready)
+    return [each for each in crashing if "Registered device plugin" not in each.said]
+
+
+def still_installing(node: GpuNode) -> str | None:
+    """Why the stack may yet come up by itself: its driver is new, and nothing has crashed or said what is wrong."""
+    ailing = sorted(stack.ailing(node), key=_place)
+    if not (node.ready and ailing) or any(each.failing for each in ailing):
+        return None
+    # Until the driver is up, the toolkit has added no handler, and the others complain of that.
+    if any(_known(each) for each in ailing if each.role == "driver" or ailing[0].role != "driver"):
+        return None
+    for each in node.operands:
+        installs = each.role == "driver" or "driver-installer" in (each.step or "")
+        if installs and not each.ready and node.seen_at - each.started < DRIVER_SECONDS:
+            return str(each)
+        if installs and each.ready_since > each.started and node.seen_at - each.ready_since < CHAIN_SECONDS:
+            return str(ailing[0])
+    return None
+
+
+def _known(operand: Operand) -> Finding | None:
+    return stack.known_message(operand, NAME)
+
+
+def unfinished(node: GpuNode) -> list[str]:
+    """The labels by which the operator says that it has stopped half way."""
+    return [
+        f"{key}={value}"
+        for key, value in node.labels.items()
+        if (key.startswith("nvidia.com/gpu.deploy.") and value.startswith("paused-for-"))
+        or (key == "nvidia.com/gpu-driver-upgrade-state" and value == "upgrade-failed")
+        or (key == "nvidia.com/mig.config.state" and value != "success")
+    ]
+
+
+def of_monitors(node: GpuNode) -> ClusterFault | None:
+    """What is wrong with the exporter or its host engine, whatever else is."""
+    return stack.root_cause(node, leaving_out=ROLES - set(MONITORS), vendor=NAME)
+
+
+def why_no_card_is_offered(node: GpuNode) -> ClusterFault:
+    if fault := withdrawn_by_plugin(node) or stack.below_pods(node, NAME):
+        return fault
+    if node.plugin and (finding := rules.match(node.plugin.said, "device-plugin", NAME)):
+        return ClusterFault(excerpt(f"the plugin says: {rules.decisive(node.plugin.said, 'device-plugin')}"), finding)
+    has_plugin = node.runs(*PLUGINS) or node.plugin
+    if not has_plugin and (shunning := [why for role, why in node.shunned_by if role in PLUGINS]):
+        return ClusterFault(f"no device plugin is sent to the node: {some(shunning)}", findings.LOST_LABELS)
+    evidence = stack.amounts(node, NAME)
+    if node.plugin and node.plugin.said:
+        evidence += f"; the plugin says: {excerpt(rules.decisive(node.plugin.said, 'device-plugin'))}"
+    return stack.sick_devices(node, NAME) or ClusterFault(evidence, findings.NOT_ADVERTISED)
+
+
+def withdrawn_by_plugin(node: GpuNode) -> ClusterFault | None:
+    """What the device plugin's log gives as its reasons for marking GPUs unhealthy."""
+    if not (found := plugin_log.withdrawals(node.plugin.said if node.plugin else "")):
+        return None
+    evidence = some((f"XID {each.xid} on {each.uuid or 'every GPU'}" if each.xid else each.line for each in found), 4)
+    finding = rules.match(evidence, "device-plugin", NAME) or findings.UNHEALTHY
+    gpus = tuple(dict.fromkeys(each.uuid for each in found if each.uuid))
+    return ClusterFault(excerpt(f"the device plugin's log says: {evidence}"), finding, gpus=gpus)
+
+
+def suspects(node: GpuNode, left_out: Collection[Role]) -> Iterator[ClusterFault]:
+    roles = ROLES.difference(left_out)
+    ailing = sorted((each for each in stack.ailing(node) if each.role in roles), key=_place)
+    monitors = [each for each in ailing if each.role in MONITORS]
+    for group in ([each for each in ailing if each not in monitors], monitors):
+        decided = [(finding, each) for each in group if (finding := _known(each))]
+        if base := [each for each in group if _waits_for_the_driver(each)]:
+            # The toolkit sets up the runtime only after the driver, so the others complain of the runtime.
+            decided = [(f, each) for f, each in decided if each in base or f.layer in ("hardware", "driver")]
+        for finding, each in sorted(decided, key=lambda pair: LAYERS.index(pair[0].layer)):
+            yield stack.fault_of(each, NO_METRICS if group is monitors and finding.layer != "image" else finding)
+        # The validator and the driver wait for nothing but what they are themselves about.
+        own = [e for e in group if e.failing or e.role == "validator" or e in base or (e.daemon_set and not e.step)]
+        for each in own:
+            yield stack.fault_of(each, EXPORTER_CRASHES if group is monitors and each.failing else CHAIN[_part(each)])
+        if group is not monitors and (labels := unfinished(node)):
+            yield ClusterFault(some(labels), UNFINISHED)
+        for each in (each for each in group if each.daemon_set):
+            yield stack.fault_of(each, STALLED if (each.step or "").endswith("-validation") else CHAIN[_part(each)])
+    for wanted in (each for each in stack.absent(node) if each.role in roles):
+        finding = NO_METRICS if wanted.role in MONITORS else NOT_CREATED
+        yield ClusterFault(f"{wanted.namespace}/{wanted.name} has no pod on the node", finding)
+
+
+def _waits_for_the_driver(operand: Operand) -> bool:
+    return operand.role == "driver" or (operand.role, operand.step) == ("toolkit", "driver-validation")
+
+
+def _part(operand: Operand) -> str:
+    """The validator and the toolkit stand for the step that they have got to."""
+    stepwise = operand.role in ("validator", "toolkit")
+    return operand.step if stepwise and operand.step and operand.step in CHAIN else operand.role
+
+
+def _place(operand: Operand) -> int:
+    """Another vendor's comes last."""
+    return list(CHAIN).index(_part(operand)) if operand.role in ROLES else len(CHAIN)
