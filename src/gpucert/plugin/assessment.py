@@ -120,11 +120,12 @@ class Assessment:
 
     def _note(self, problem: Problem, gpu: str | None) -> None:
         finding, nodes = problem.finding, (self.result.node,)
+        vendor = rules.whose(problem, self.node, gpu, self.check.vendor)
         if isinstance(problem, ClusterFault):
-            finding = finding or rules.match(str(problem), "probe") or self.check.finding
+            finding = finding or rules.match(str(problem), "probe", vendor) or self.check.finding
             self.result.layer = self.result.layer or (finding.layer if finding else "unknown")
-        if finding and self.node:
-            finding = rules.weighed(finding, self.node)
+        if finding:
+            finding = rules.weighed(finding, self.node, vendor)
         culprits = problem.culprits if isinstance(problem, Culprits) else []
         self.result.gpus |= {
             each.gpu: GpuOutcome(outcome="failed", message=each.evidence) for each in culprits if each.gpu
