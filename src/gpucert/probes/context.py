@@ -57,6 +57,8 @@ class ProbeContext:
         self._created: list[tuple[Kind, Obj]] = []
         self._deleted: set[str] = set()
         self._image_key = "vectoradd"
+        self.vendor: str | None = None
+        """Of the GPUs in the latest manifest."""
 
     # Creating
 
@@ -67,7 +69,7 @@ class ProbeContext:
     def manifest(self, *layers: str | Obj, resource: Resource, slots: int = 1, role: str = "probe") -> Obj:
         """A pod for this node, from files of `manifests/probes/` and patches. `role` picks its priority class."""
         template = manifest.layered(layers)
-        self._image_key = manifest.image_key(template, self.node)
+        self._image_key, self.vendor = manifest.image_key(template, self.node), resource.vendor
         if resource.claimed and slots:
             template = merged(template, self.claim(resource, slots))
         return manifest.pod(self.plan.site, self.node, self.name(), template, resource, slots, role)
@@ -83,8 +85,8 @@ class ProbeContext:
     def launch(self, pod: Obj) -> Pod:
         self._admission.vet(pod)
         created = self._view.pod(self.create(PODS, pod))
-        created.image_key = self._image_key
-        created.slots = sum(requested(pod, each.name) for each in self.node.resources)
+        created.image_key, created.vendor = self._image_key, self.vendor
+        created.slots = sum(requested(pod, each.name) for each in self.node.every_resource)
         return created
 
     def launch_job(self, pod: Obj) -> Obj:
@@ -116,7 +118,7 @@ class ProbeContext:
         except watch.TimedOut as error:
             if not all(each.current for each in self._cache.watches):
                 raise CouldNotAsk(f"the API server was out of reach: {error}") from None
-            raise explain(str(error), otherwise, self._image_key, "event") from None
+            raise explain(str(error), otherwise, self._image_key, "event", self.vendor) from None
 
     def give_time(self, awaited: str, look: Callable[[], T | None], timeout: float) -> T | None:
         """A wait that gives None if the time runs out, and so leaves it to the check to say what is wrong."""
@@ -160,7 +162,7 @@ class ProbeContext:
         self.require_sound(pod)
         if (goal == Stage.READY and pod.ended) or pod.ended.get("exitCode"):
             ending = f"the probe ended with exit {pod.ended.get('exitCode')}: {rules.decisive(self.log(pod), 'probe')}"
-            raise explain(ending, findings.CRASHED, pod.image_key, "probe")
+            raise explain(ending, findings.CRASHED, pod.image_key, "probe", pod.vendor)
 
     def pod_of(self, job: Obj) -> Pod:
         def made() -> Pod | None:
@@ -230,15 +232,11 @@ class ProbeContext:
         """The node as it is now, with its tenants."""
         self.guard()
         live = self.live
-        amounts = {each.name: each for each in live.resources}
-        resources = tuple(
-            each
-            if each.claimed
-            else replace(amounts.get(each.name, replace(each, allocatable=0)), sharing=each.sharing)
-            for each in self.node.resources
-        )
         node = replace(
-            self.node, cordoned=live.cordoned, taints=live.taints, disk_pressure=live.disk_pressure, resources=resources
+            self.node.with_amounts_of(live),
+            cordoned=live.cordoned,
+            taints=live.taints,
+            disk_pressure=live.disk_pressure,
         )
         run_id, dra_version, cache = self.plan.workspace.run_id, self.plan.cluster.dra_version, self._cache
         return occupancy(self.api, node, run_id, dra_version, cache.pods_version, cache.claims).applied_to(node)

@@ -163,7 +163,7 @@ class Shard:
                     return False
                 run.problem = as_problem(error)
                 if isinstance(run.problem, ClusterFault):
-                    run.problem = stack.deepened(run.problem, node)
+                    run.problem = stack.deepened(run.problem, node, context.vendor)
                     self._tell(node.name, run)  # now, not after its pods have gone
             # An interrupt or a node that leaves takes nothing from what was observed. The final sweep removes the rest.
             with contextlib.suppress(Untested):
