@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from typing import cast
 
-from gpucert.checks import Fleet, Suite, warn
+from gpucert.checks import Fleet, Suite, missing_kernel_checks, warn
 from gpucert.common.options import PROFILES
 from gpucert.common.text import count, some
 from gpucert.diagnosis import findings, stack
@@ -61,9 +61,17 @@ def test_gpus_have_known_names(ready_node: GpuNode) -> None:
     raise stack.unknown_offer(ready_node) or Blocked(stack.why_nothing_is_offered(ready_node))
 
 
-@suite.check("vendor", findings.NOT_ADVERTISED, applies=lambda node: bool(node.foreign), vendor="other")
+def _lacks_a_probe(node: GpuNode) -> bool:
+    return bool(node.foreign or missing_kernel_checks(node))
+
+
+@suite.check("vendor", findings.NOT_ADVERTISED, applies=_lacks_a_probe, vendor="other")
 def test_gpus_are_of_a_known_vendor(node: GpuNode) -> None:
     """A GPU that no probe can test is untested, unless `resources.ignore` leaves it out."""
+    if missing := missing_kernel_checks(node):
+        raise Untested(
+            f"no file of --checks declares {some(missing)}, which a registered vendor has as its kernel_check"
+        )
     offered = some(f"{each.name} ({each.capacity})" for each in node.foreign)
     raise Untested(f"no probe can test {offered}; add it to `resources.ignore`, or leave the node out")
 

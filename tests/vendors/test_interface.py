@@ -265,7 +265,8 @@ def test_vendor_that_was_known_only_by_name_can_be_registered():
     vendors.register(vendor)
     try:
         after = discovered(obj)
-        assert [(each.gpus, each.foreign_gpus) for each in (before, after)] == [(0, 8), (8, 0)]
+        partly = discovered(node({"amd.com/gpu": 4, "amd.com/cpx_nps4": 32}))
+        assert [(each.gpus, each.foreign_gpus) for each in (before, after, partly)] == [(0, 8), (8, 0), (4, 32)]
     finally:
         vendors.unregister("amd")
 

@@ -66,6 +66,19 @@ def test_each_fault_gets_the_vendors_advice(everywhere):
     }
 
 
+def test_vendor_without_its_kernel_check_makes_no_pass(cluster, tmp_path):
+    checks = tmp_path / "test_idle.py"
+    checks.write_text(
+        "from gpucert.vendors import Vendor, register\n"
+        "class Idle(Vendor):\n"
+        f"    name, kernel_check, resources = 'idle', 'idle.kernel', '{CARD}'\n"
+        "register(Idle())\n"
+    )
+    run = cluster.run("--checks", checks, "--node", "both", "--profile", "smoke")
+    assert (run.code, run.having("untested")) == (5, {"inventory.vendor"}), run
+    assert "idle.kernel" in run.check("inventory.vendor")["message"]
+
+
 def test_suite_of_an_unknown_vendor_is_refused_before_any_cluster(tmp_path):
     checks = tmp_path / "test_amd.py"
     checks.write_text(

@@ -39,6 +39,15 @@ has_cards = HasGpus(DEFAULT_VENDOR)
 _OF_ITS_VENDOR = HasGpus("")
 
 
+_DECLARED: set[str] = set()
+
+
+def missing_kernel_checks(node: GpuNode) -> list[str]:
+    """Those that a user's file has promised for this node's GPUs, by registering a vendor, and has not declared."""
+    promised = (each.kernel_check for each in registry.registered() if each.name in node.vendors)
+    return [each for each in promised if each not in _DECLARED]
+
+
 def _tupled(names: Iterable[str]) -> tuple[str, ...]:
     """A check must be hashable, though a user's file may give a list or one name."""
     return (names,) if isinstance(names, str) else tuple(names)
@@ -97,6 +106,7 @@ class Suite:
         profiles = self.profiles if profiles is None else _tupled(profiles)
         subject, vendor = subject or self.subject, registry.named(vendor or self.vendor).name
         applies = applies or (HasGpus(vendor) if self.applies == HasGpus(self.vendor) else self.applies)
+        _DECLARED.add(f"{self.name}.{name}")
         return Check(f"{self.name}.{name}", self, subject, finding, applies, profiles, vendor, probe)
 
     def check(

@@ -52,11 +52,10 @@ def fault_of(operand: Operand, finding: Finding) -> ClusterFault:
 
 
 def root_cause(node: GpuNode, *, leaving_out: Iterable[Role] = (), vendor: str | None = None) -> ClusterFault | None:
-    """The lowest thing that is wrong with the node's stack, if anything is."""
+    """The lowest thing that is wrong with a vendor's stack, or else with the first that has a fault."""
     left_out = set(leaving_out)
     asked = [registry.named(vendor)] if vendor else registry.known()  # an operand may be where its GPUs are not
-    faults = [fault.of(each.name) for each in asked if (fault := next(each.suspects(node, left_out), None))]
-    return min(faults, key=lambda each: LAYERS.index(each.finding.layer if each.finding else "unknown"), default=None)
+    return next((fault.of(each.name) for each in asked for fault in each.suspects(node, left_out)), None)
 
 
 def below_pods(node: GpuNode, vendor: str = DEFAULT_VENDOR) -> ClusterFault | None:

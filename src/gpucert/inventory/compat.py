@@ -19,6 +19,9 @@ def _computed_by(module: str, name: str) -> Any:
     return property(lambda self: find()(self))
 
 
+VENDORS = ("nvidia", "intel", "other")
+"""A name of an earlier release. `registry.known` has today's."""
+
 _TENANTS_USE_MPS = _function("nvidia.cards", "tenants_use_mps")
 
 

@@ -112,7 +112,7 @@ class _Discovery:
             operands, plugins = tuple(occupants[name].operands), occupants[name].plugins
             nodes[name] = replace(occupants[name].applied_to(node), operands=operands, plugins=plugins)
         nodes = stack.refined(nodes, stack.Lookup(self._api, classes, self._denied))
-        features = (each for node in nodes.values() for v in node.vendors for each in registry.named(v).features(node))
+        features = (each for node in nodes.values() for vendor in registry.known() for each in vendor.features(node))
 
         release = self._api.get("/version")["gitVersion"]
         return Cluster(

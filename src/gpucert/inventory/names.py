@@ -1,13 +1,18 @@
 """What the name of an extended resource, or of a DRA driver, says about what it stands for."""
 
+import functools
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
 
 from gpucert import compat
 from gpucert.config.platform import ResourceNames
 from gpucert.inventory import registry
 from gpucert.model.results import DEFAULT_VENDOR
+
+if TYPE_CHECKING:
+    from gpucert.vendors.interface import Vendor
 
 USUAL_NAMES = ResourceNames()
 
@@ -25,10 +30,15 @@ def vendor_of(resource: str, known: ResourceNames = USUAL_NAMES) -> str:
     """Whose probes test it. `registry.OTHER` where nobody's do."""
     if known.ignore and among(resource, known.ignore):
         return registry.OTHER
-    for vendor in registry.known():
-        if vendor.resources and re.fullmatch(vendor.resources, resource):
-            return vendor.name
-    return DEFAULT_VENDOR if among(resource, known.gpus) else registry.OTHER
+    vendor = _owner(resource, registry.known())
+    return DEFAULT_VENDOR if vendor == registry.OTHER and known.gpus and among(resource, known.gpus) else vendor
+
+
+@functools.cache
+def _owner(resource: str, vendors: tuple["Vendor", ...]) -> str:
+    return next(
+        (each.name for each in vendors if each.resources and re.fullmatch(each.resources, resource)), registry.OTHER
+    )
 
 
 def is_gpu(resource: str) -> bool:
@@ -41,11 +51,13 @@ def is_tested(resource: str, known: ResourceNames) -> bool:
 
 def is_foreign(resource: str) -> bool:
     """A GPU for certain, and not the default vendor's."""
+    return _is_foreign(resource, registry.known())
+
+
+@functools.cache
+def _is_foreign(resource: str, vendors: tuple["Vendor", ...]) -> bool:
     patterns = (
-        pattern
-        for each in registry.known()
-        if each.name != DEFAULT_VENDOR
-        for pattern in (each.untested, each.resources)
+        pattern for each in vendors if each.name != DEFAULT_VENDOR for pattern in (each.untested, each.resources)
     )
     return any(pattern and re.fullmatch(pattern, resource) for pattern in patterns)
 

@@ -90,7 +90,8 @@ class GpuNode(NodeShortcuts):
         return [each for each in self.resources_of(vendor) if each.allocatable]
 
     def devices_of(self, vendor: str) -> list[Device]:
-        return [each for each in self.devices if each.driver == registry.named(vendor).dra_driver]
+        driver = registry.named(vendor).dra_driver
+        return [each for each in self.devices if each.driver == driver]
 
     def with_resources(self, every: Iterable[Resource]) -> "GpuNode":
         """With these as `every_resource`."""
@@ -134,14 +135,15 @@ class GpuNode(NodeShortcuts):
 
     @property
     def foreign(self) -> list[Resource]:
-        """Other vendors' GPUs, which no probe can test. A name that has a tested vendor's in it is the same cards."""
-        guessing = DEFAULT_VENDOR not in self.vendors
-        return [
-            each
-            for each in self.others
-            if (names.is_foreign(each.name) or (guessing and names.sounds_like_a_gpu(each.name)))
-            and not any(own.vendor in each.name for own in self.further_resources)
-        ]
+        """Other vendors' GPUs, which no probe can test."""
+
+        def is_a_further_gpu(name: str) -> bool:
+            namesakes = [each for each in self.further_resources if each.vendor in name]
+            if names.is_foreign(name):
+                return not any(each.claimed for each in namesakes)  # a DRA driver publishes all of its vendor's cards
+            return DEFAULT_VENDOR not in self.vendors and not namesakes and names.sounds_like_a_gpu(name)
+
+        return [each for each in self.others if is_a_further_gpu(each.name)]
 
     @property
     def foreign_gpus(self) -> int:
@@ -159,7 +161,7 @@ class GpuNode(NodeShortcuts):
 
     @property
     def operator_version(self) -> str | None:
-        return next(filter(None, (registry.named(each).operator_version(self) for each in self.vendors)), None)
+        return next(filter(None, (each.operator_version(self) for each in registry.known())), None)
 
     @property
     def product(self) -> str | None:

@@ -18,13 +18,19 @@ OTHER = "other"
 """Stands for the vendors whose GPUs no probe can test."""
 
 _PACKAGE = "gpucert.vendors"
+_REGISTERED: dict[str, "Vendor"] = {}
+
+
+@functools.cache
+def _shipped() -> dict[str, "Vendor"]:
+    folder = importlib.import_module(_PACKAGE).__path__
+    modules = (importlib.import_module(each.name) for each in pkgutil.iter_modules(folder, f"{_PACKAGE}."))
+    return {each.VENDOR.name: each.VENDOR for each in modules if "VENDOR" in vars(each)}
 
 
 @functools.cache
 def _by_name() -> dict[str, "Vendor"]:
-    folder = importlib.import_module(_PACKAGE).__path__
-    modules = (importlib.import_module(each.name) for each in pkgutil.iter_modules(folder, f"{_PACKAGE}."))
-    return {each.VENDOR.name: each.VENDOR for each in modules if "VENDOR" in vars(each)}
+    return _shipped() | _REGISTERED
 
 
 @functools.cache
@@ -55,12 +61,21 @@ def register(vendor: "Vendor") -> None:
     for other in known():
         if clash := _exclusive(vendor) & _exclusive(other):
             raise BadUsage(f"the vendor '{vendor.name}' cannot have {min(clash)}, which '{other.name}' has already")
-    _by_name()[vendor.name] = vendor
-    known.cache_clear()
+    _REGISTERED[vendor.name] = vendor
+    _forget()
 
 
 def unregister(name: str) -> None:
-    del _by_name()[name]
+    del _REGISTERED[name]
+    _forget()
+
+
+def registered() -> list["Vendor"]:
+    return list(_REGISTERED.values())
+
+
+def _forget() -> None:
+    _by_name.cache_clear()
     known.cache_clear()
 
 

@@ -52,15 +52,15 @@ class Lookup:
 
 
 def refined(nodes: Mapping[str, GpuNode], lookup: Lookup) -> dict[str, GpuNode]:
-    """As each node's vendors refine it."""
+    """With what each vendor adds."""
 
-    def by_its_vendors(node: GpuNode) -> GpuNode:
-        for vendor in node.vendors:
-            node = registry.named(vendor).refined(node, lookup)
+    def by_each(node: GpuNode) -> GpuNode:
+        for vendor in registry.known():
+            node = vendor.refined(node, lookup)
         return node
 
     with ThreadPoolExecutor(16) as pool:
-        return dict(zip(nodes, pool.map(by_its_vendors, nodes.values()), strict=True))
+        return dict(zip(nodes, pool.map(by_each, nodes.values()), strict=True))
 
 
 def with_what_they_said(api: Api, nodes: Mapping[str, GpuNode]) -> dict[str, GpuNode]:

@@ -26,7 +26,7 @@ def count(node: GpuNode, sightings: list[Sighting], vendors: Collection[str] | N
         left_out={_title(node, vendor): number for vendor, number in listed.items() if number and vendor not in found},
         holders=list(dict.fromkeys(holders)),
         machine=node.system.get("systemUUID"),
-        driver=next(filter(None, (_driver(node, vendor, sightings) for vendor in node.vendors)), None),
+        driver=_driver(node, sightings),
         kernel=node.system.get("kernelVersion"),
         kubelet=node.system.get("kubeletVersion"),
         runtime=node.system.get("containerRuntimeVersion"),
@@ -38,6 +38,10 @@ def _title(node: GpuNode, vendor: str) -> str:
     return node.foreign[0].name if vendor == registry.OTHER else registry.named(vendor).title or vendor
 
 
-def _driver(node: GpuNode, vendor: str, sightings: list[Sighting]) -> str | None:
-    seen = [gpu for each in sightings if each.vendor == vendor for gpu in each.gpus]
-    return registry.named(vendor).driver_version(node, seen)
+def _driver(node: GpuNode, sightings: list[Sighting]) -> str | None:
+    """That of the first vendor that can tell."""
+    for vendor in registry.known():
+        seen = [gpu for each in sightings if each.vendor == vendor.name for gpu in each.gpus]
+        if version := vendor.driver_version(node, seen):
+            return version
+    return None

@@ -81,7 +81,7 @@ class Vendor:
         return None
 
     def refined(self, node: GpuNode, lookup: Lookup) -> GpuNode:
-        """A node of its own, with what its pods add to it, such as the sharing that the plugin is configured for."""
+        """Any GPU node, with what its pods add to it, such as the sharing that the plugin is configured for."""
         return node
 
     def policy(self, obj: Obj) -> Policy | None:
@@ -109,9 +109,8 @@ class Vendor:
 
     def features(self, node: GpuNode) -> list[str]:
         """For `expect.features`."""
-        parts = [
-            each.feature for each in self.parts if each.feature and any(o.role == each.role for o in node.operands)
-        ]
+        roles = {each.role for each in node.operands}
+        parts = [each.feature for each in self.parts if each.feature and each.role in roles]
         shared = [each.sharing.strategy for each in node.advertised_by(self.name) if each.shared]
         return parts + shared + [f"dra-{self.name}"] * bool(node.devices_of(self.name))
 

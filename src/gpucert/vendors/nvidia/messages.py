@@ -21,8 +21,9 @@ UNSUITED = re.compile(
 )
 """The image was built for a newer driver, or for another GPU or processor. An old card is not a broken card."""
 
-ONE_SLOT_ONLY = re.compile("maximum request size for shared resources is 1|invalid request for sharing GPU")
+TOO_LARGE = ("maximum request size for shared resources is 1", "invalid request for sharing GPU")
 """NVIDIA's plugin and GKE's."""
+ONE_SLOT_ONLY = re.compile("|".join(TOO_LARGE))
 
 _NVRM = "On {node}: nvidia-smi; dmesg | grep NVRM"
 
