@@ -36,7 +36,7 @@ MOVED = {
     "outcomes": "model.outcomes",
     "parsers.slices": "inventory.dra",
     "picture": "common.picture",
-    "plugin.census": "plugin.coverage",
+    "plugin.census": "plugin.coverage inventory.compat",
     "plugin.job": "plugin.inputs",
     "plugin.judge": "plugin.check_runner",
     "plugin.tally": "plugin.result_collector",
