@@ -73,6 +73,7 @@ def test_vendor_without_its_kernel_check_makes_no_pass(cluster, tmp_path):
         "class Idle(Vendor):\n"
         f"    name, kernel_check, resources = 'idle', 'idle.kernel', '{CARD}'\n"
         "register(Idle())\n"
+        "def test_some_gpu(node): assert node.gpus\n"
     )
     run = cluster.run("--checks", checks, "--node", "both", "--profile", "smoke")
     assert (run.code, run.having("untested")) == (5, {"inventory.vendor"}), run
