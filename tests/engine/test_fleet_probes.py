@@ -86,3 +86,13 @@ def test_the_gate_has_a_suspect_group_measured_again(cluster):
 def test_dry_run_counts_its_pods(cluster):
     run = cluster.run(*TOY, *TWO, "-m", "toy", "-k", "toy.pairs", "--dry-run")
     assert "a: 1 GPU, 1 of 1 nvidia.com/gpu free: survey (1 pod), together (1 pod)" in run.output
+
+
+def test_a_failed_gpu_shows_its_own_output_and_its_pod_in_the_reports(cluster):
+    run = cluster.run("-m", "cuda", "--node", "d")
+    check = run.check("cuda.vectoradd")
+    (uuid,), (first, *rest) = check["gpus"], check["evidence"]
+    assert (first["gpu"], first["name"]) == (uuid, f"vectoradd {uuid} (exit 1)")
+    assert "verification failed" in first["text"]
+    assert [(each["kind"], each["gpu"]) for each in rest] == [("output", uuid), ("manifest", None), ("events", None)]
+    assert all(each["name"] in (run.folder / "summary.html").read_text() for each in check["evidence"])

@@ -12,7 +12,7 @@ from gpucert import api
 from support import ROOT
 
 PUBLIC = re.compile(r"gpucert\.(api|parsers)(\.|$)")
-ABOUT_THE_CODE = ("architecture.md", "CONTRIBUTING.md")
+ABOUT_THE_CODE = ("architecture.md", "vendors.md", "CONTRIBUTING.md")
 PAGES = [each for each in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")) if each.name not in ABOUT_THE_CODE]
 OWN_NAMES = "|".join(each.name for each in pkgutil.iter_modules([str(ROOT / "src/gpucert")]))
 DOTTED = re.compile(rf"(?<![\w/])gpucert\.(?:{OWN_NAMES}|fixtures|suites|outcomes|results)\b(?:\.\w+)*")

@@ -4,12 +4,13 @@ from pathlib import Path
 
 from gpucert.config import Config, Expect, Images
 from gpucert.inventory.discovery import Cluster, Selection
-from gpucert.inventory.node import GPU, parse_node
+from gpucert.inventory.node import parse_node
 from gpucert.kube.access import Access
 from gpucert.parsers.smi_list import ListedGpu
 from gpucert.run.plan import Plan
 from gpucert.run.stop import Stop
 from gpucert.run.workspace import Workspace
+from gpucert.vendors.nvidia.names import GPU
 from gpucert.workloads.images import CHOICES
 
 NODE = "localhost"

@@ -9,9 +9,11 @@ import pytest
 
 from gpucert.common.options import PROFILES
 from gpucert.common.text import some
+from gpucert.diagnosis import findings
+from gpucert.inventory import registry
 from gpucert.inventory.node import GpuNode
 from gpucert.model.outcomes import ClusterFault, Finding, Problem
-from gpucert.model.results import CheckResult, NodeResult
+from gpucert.model.results import DEFAULT_VENDOR, CheckResult, NodeResult
 from gpucert.run.plan import Plan
 
 T = TypeVar("T")
@@ -23,8 +25,27 @@ Subject = Literal["node", "pool", "one-node", "cluster"]
 Applies = Callable[[GpuNode], bool]
 
 
-def has_cards(node: GpuNode) -> bool:
-    return node.cards > 0
+@dataclass(frozen=True)
+class HasGpus:
+    """Whether a node has GPUs of a vendor."""
+
+    vendor: str
+
+    def __call__(self, node: GpuNode) -> bool:
+        return node.gpus_of(self.vendor) > 0
+
+
+has_cards = HasGpus(DEFAULT_VENDOR)
+_OF_ITS_VENDOR = HasGpus("")
+
+
+_DECLARED: set[str] = set()
+
+
+def missing_kernel_checks(node: GpuNode) -> list[str]:
+    """Those that a user's file has promised for this node's GPUs, by registering a vendor, and has not declared."""
+    promised = (each.kernel_check for each in registry.registered() if each.name in node.vendors)
+    return [each for each in promised if each not in _DECLARED]
 
 
 def _tupled(names: Iterable[str]) -> tuple[str, ...]:
@@ -58,15 +79,17 @@ class Suite:
     """Whether it runs although the profile does not have it."""
     disruptive: bool = False
     """Its checks are selected only with `--disruptive`. It is `probe(disruptive=True)` that guards the node."""
-    applies: Applies = has_cards
-    """Which nodes its checks are about. The others get no item."""
-    vendor: str = "nvidia"
+    applies: Applies = _OF_ITS_VENDOR
+    """Which nodes its checks are about; by default, those with GPUs of its vendor. The others get no item."""
+    vendor: str = DEFAULT_VENDOR
     """Whose GPUs count in coverage when one of its checks is selected."""
     judges_measurements: bool = False
     """Its checks run last in any run that measured something or has a baseline, whatever is selected."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "profiles", _tupled(self.profiles))
+        if self.applies == _OF_ITS_VENDOR:
+            object.__setattr__(self, "applies", HasGpus(self.vendor))
 
     def declare(
         self,
@@ -81,7 +104,9 @@ class Suite:
     ) -> Check:
         """What is left out is taken from the suite."""
         profiles = self.profiles if profiles is None else _tupled(profiles)
-        subject, applies, vendor = subject or self.subject, applies or self.applies, vendor or self.vendor
+        subject, vendor = subject or self.subject, registry.named(vendor or self.vendor).name
+        applies = applies or (HasGpus(vendor) if self.applies == HasGpus(self.vendor) else self.applies)
+        _DECLARED.add(f"{self.name}.{name}")
         return Check(f"{self.name}.{name}", self, subject, finding, applies, profiles, vendor, probe)
 
     def check(
@@ -114,9 +139,7 @@ class Suite:
 OWN = Suite("own", order=500, profiles=PROFILES)
 """The user's checks: those of the config, and the tests of `--checks` that name no suite."""
 
-OWN_CHECK_FAILS = Finding(
-    "workload", "A check of your own fails", "Read its evidence in summary.html; on {node}: dmesg | grep -i xid"
-)
+OWN_CHECK_FAILS = findings.OWN_CHECK_FAILS
 
 
 def for_each(checks: Callable[[Plan], Iterable[Check]]) -> Callable[[F], F]:
@@ -152,16 +175,24 @@ class EachGpu(Generic[T]):
 
 
 class Culprit(NamedTuple):
+    """What a check of the cluster blames: a node, its GPU, another `device` of it, or its link to a `peer`."""
+
     node: str
     gpu: str | None
     evidence: str
+    device: str | None = None
+    peer: str | None = None
+
+    def __str__(self) -> str:
+        where = f"{self.node} to {self.peer}" if self.peer else self.node
+        return ": ".join(filter(None, (where, self.gpu, self.device, self.evidence)))
 
 
 class Culprits(ClusterFault):
-    """A check of the whole cluster blames these GPUs, each on its own evidence."""
+    """Raised by a check of the whole cluster, to blame each of these on its own evidence."""
 
     def __init__(self, culprits: list[Culprit]) -> None:
-        super().__init__(some((": ".join(filter(None, each)) for each in culprits), 4))
+        super().__init__(some(map(str, culprits), 4))
         self.culprits = culprits
 
 

@@ -64,7 +64,7 @@ class ProbeContext(NodeWatch):
     def manifest(self, *layers: str | Obj, resource: Resource, slots: int = 1, role: str = "probe") -> Obj:
         """A pod for this node, from files of `manifests/probes/` and patches. `role` picks its priority class."""
         template = manifest.layered(layers)
-        self._image_key = manifest.image_key(template, self.node)
+        self._image_key, self.vendor = manifest.image_key(template, self.node), resource.vendor
         if resource.claimed and slots:
             template = merged(template, self.claim(resource, slots))
         return manifest.pod(self.plan.site, self.node, self.name(), template, resource, slots, role)
@@ -85,8 +85,8 @@ class ProbeContext(NodeWatch):
         """Create a pod, without waiting for it. With `gpu`, its whole log is that GPU's evidence."""
         self.vet(pod)
         created = self._view.pod(self.create(PODS, pod))
-        created.image_key = self._image_key
-        created.slots = sum(requested(pod, each.name) for each in self.node.resources)
+        created.image_key, created.vendor = self._image_key, self.vendor
+        created.slots = sum(requested(pod, each.name) for each in self.node.every_resource)
         if gpu:
             self._gpus[created] = gpu
         return created
@@ -145,7 +145,7 @@ class ProbeContext(NodeWatch):
         self.require_sound(pod)
         if (goal == Stage.READY and pod.ended) or pod.ended.get("exitCode"):
             ending = f"the probe ended with exit {pod.ended.get('exitCode')}: {rules.decisive(self.log(pod), 'probe')}"
-            raise explain(ending, findings.CRASHED, pod.image_key, "probe")
+            raise explain(ending, findings.CRASHED, pod.image_key, "probe", pod.vendor)
 
     def await_scheduler(
         self,

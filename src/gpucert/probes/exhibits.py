@@ -1,6 +1,6 @@
 """Choosing from a probe's evidence what a failed check shows: each GPU's own output, and the pod that it came from."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
 from gpucert.model.results import Exhibit
 from gpucert.parsers import transcript
@@ -13,7 +13,7 @@ MOST_CHARACTERS = 8000
 
 def exhibits(evidence: Evidence, gpus: Collection[str]) -> list[Exhibit]:
     """`gpus` are those that the check failed on. With none, it failed on the node."""
-    chosen = [each for gpu in list(gpus)[:MOST_GPUS] for each in list(_of_gpu(evidence, gpu))[-MOST_OUTPUTS:]]
+    chosen = [each for gpu in list(gpus)[:MOST_GPUS] for each in _of_gpu(evidence, gpu)]
     pods = list(dict.fromkeys(pod for pod, _ in chosen if pod))[:MOST_PODS]
     pods = pods or [each.about for each in evidence.attachments if each.kind == "events" and each.about][-MOST_PODS:]
     found = [each for _, each in chosen]
@@ -28,15 +28,19 @@ def exhibits(evidence: Evidence, gpus: Collection[str]) -> list[Exhibit]:
     return found
 
 
-def _of_gpu(evidence: Evidence, gpu: str) -> Iterator[tuple[str | None, Exhibit]]:
-    """Each with its pod. A command that is about one device has that device at the end of its name."""
+def _of_gpu(evidence: Evidence, gpu: str) -> list[tuple[str | None, Exhibit]]:
+    """Each with its pod, and what went wrong first. A command about one device has that at the end of its name."""
+    wrong, own, fine = (list[tuple[str | None, Exhibit]]() for _ in range(3))
     for each in (each for each in evidence.attachments if each.kind == "output"):
         if each.gpu == gpu:
-            yield each.about, _output(evidence, each.name, each.text, gpu)
+            own.append((each.about, _output(evidence, each.name, each.text, gpu)))
         elif not each.gpu:
             for name, output, code in transcript.parts(each.text):
                 if evidence.parts.get(device := name.rpartition(" ")[2], device) == gpu:
-                    yield each.about, _output(evidence, _titled(name, code), output, gpu)
+                    (fine if code == 0 else wrong).append(
+                        (each.about, _output(evidence, _titled(name, code), output, gpu))
+                    )
+    return [*wrong, *own, *reversed(fine)][:MOST_OUTPUTS]
 
 
 def _shared(evidence: Evidence, log: Attachment, gpus: Collection[str], *, alone: bool) -> list[Exhibit]:

@@ -29,6 +29,8 @@ class NodeWatch:
         self._cache, self._view = cache, cache.views[node.name]
         self._prefix = f"n{plan.numbers[node.name]}-{probe.replace('_', '-')}{plan.attempt or ''}-"
         self._image_key = "vectoradd"
+        self.vendor: str | None = None
+        """Of the GPUs in the latest manifest."""
 
     def wait(
         self, awaited: str, look: Callable[[], T | None], timeout: float, otherwise: Finding, tick: float = watch.TICK
@@ -45,7 +47,7 @@ class NodeWatch:
         except watch.TimedOut as error:
             if not all(each.current for each in self._cache.watches):
                 raise CouldNotAsk(f"the API server was out of reach: {error}") from None
-            raise explain(str(error), otherwise, self._image_key, "event") from None
+            raise explain(str(error), otherwise, self._image_key, "event", self.vendor) from None
 
     def give_time(self, awaited: str, look: Callable[[], T | None], timeout: float) -> T | None:
         """A wait that gives None if the time runs out, and so leaves it to the check to say what is wrong."""
@@ -98,15 +100,11 @@ class NodeWatch:
         """The node as it is now, with its tenants."""
         self.guard()
         live = self.live
-        amounts = {each.name: each for each in live.resources}
-        resources = tuple(
-            each
-            if each.claimed
-            else replace(amounts.get(each.name, replace(each, allocatable=0)), sharing=each.sharing)
-            for each in self.node.resources
-        )
         node = replace(
-            self.node, cordoned=live.cordoned, taints=live.taints, disk_pressure=live.disk_pressure, resources=resources
+            self.node.with_amounts_of(live),
+            cordoned=live.cordoned,
+            taints=live.taints,
+            disk_pressure=live.disk_pressure,
         )
         run_id, dra_version, cache = self.plan.workspace.run_id, self.plan.cluster.dra_version, self._cache
         return occupancy(self.api, node, run_id, dra_version, cache.pods_version, cache.claims).applied_to(node)

@@ -143,7 +143,7 @@ class ProbeRunner:
                     return False
                 run.problem = as_problem(error)
                 if isinstance(run.problem, ClusterFault):
-                    run.problem = stack.deepened(run.problem, node)
+                    run.problem = stack.deepened(run.problem, node, context.vendor)
                 self._tell_fault(run.evidence, run.problem)
             # An interrupt or a node that leaves takes nothing from what was observed. The final sweep removes the rest.
             with contextlib.suppress(Untested):

@@ -123,7 +123,7 @@ def _settled(api: Api, plan: Plan, lease: RunLease, patience: float, say: Say) -
 def _unsettled(plan: Plan) -> list[str]:
     reasons = []
     for name, node in plan.cluster.nodes.items():
-        short = any(node.free(each) < each.capacity and not node.is_leftover(each) for each in node.resources)
+        short = any(node.free(each) < each.capacity and not node.is_leftover(each) for each in node.every_resource)
         reason = plan.reach.obstacle(node) or some(stack.unready(node), 2) or (short and "not all of its GPUs are free")
         if reason and node.gpus and (stack.starting(node) or not plan.reach.withdrawn(node)):
             reasons.append(f"{name} ({reason})")
