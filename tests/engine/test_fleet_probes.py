@@ -10,6 +10,7 @@ from gpucert.kube.objects import PODS, name_of
 from support.cluster import eventually, sandbox, tenant
 
 TOY = ("--checks", Path(__file__).with_name("toy_fleet.py"))
+VERDICTS = [("a", "pass"), ("b", "pass"), ("c", "pass"), ("d", "fail"), ("e", "incomplete")]
 TWO = ("--node", "a", "--node", "b")
 
 
@@ -31,21 +32,22 @@ def test_a_second_round_clears_the_partner_and_a_busy_node_is_named(cluster):
     (cause,) = run.causes()
     assert (run.code, cause["nodes"], cause["devices"]) == (1, ["d"], ["d/nic0"])
     assert "together, round 2: 2 groups" in run.output
-    blamed, busy = run.result["checks"]
+    blamed, *cleared, busy = run.result["checks"]
+    assert [(each["node"], each["outcome"]) for each in cleared] == [(name, "passed") for name in "abc"]
     assert (busy["node"], busy["outcome"], busy["unavailable"]) == ("e", "untested", True)
     assert {(each["node"], each["kind"]) for each in blamed["evidence"]} == {
         ("d", k) for k in ("output", "events", "manifest")
     }
     assert (run.coverage, cluster.leftovers()) == ((4, 5), [])
-    assert [each for each in verdicts(run) if each[0] in "de"] == [("d", "fail"), ("e", "incomplete")]
+    assert sorted(verdicts(run)) == VERDICTS
 
 
 def test_after_workers_it_leaves_out_the_node_that_failed_its_own_check(cluster):
     run = cluster.run(*TOY, "-m", "toy or cuda", "-k", "toy.pairs or vectoradd", "-n", "2")
     outcomes = {each["node"]: each["outcome"] for each in run.result["checks"] if each["id"] == "toy.pairs"}
-    assert outcomes == {None: "passed", "d": "blocked", "e": "untested"}
+    assert outcomes == dict.fromkeys([None, *"abc"], "passed") | {"d": "blocked", "e": "untested"}
     assert verdicts(run)[0] == ("d", "fail")
-    assert sorted(verdicts(run)) == [("a", "pass"), ("b", "pass"), ("c", "pass"), ("d", "fail"), ("e", "incomplete")]
+    assert sorted(verdicts(run)) == VERDICTS
 
 
 def test_a_group_beyond_the_limits_gets_no_pod(cluster):
@@ -73,6 +75,12 @@ def test_a_fault_in_a_group_fails_a_check_that_takes_no_notice(cluster):
         run = cluster.run(*TOY, *TWO, "-m", "toy", "-k", "endless")
     assert [(each["layer"], each["nodes"]) for each in run.causes()] == [("driver", ["b"])]
     assert run.check("toy.endless", "a")["outcome"] == "blocked"
+
+
+def test_a_fault_that_keeps_a_node_out_is_named_though_none_of_its_own_checks_is_selected(cluster):
+    with cluster.changed("c", kernel_module="mismatched"):
+        run = cluster.run(*TOY, *TWO, "--node", "c", "-m", "toy", "-k", "toy.pairs")
+    assert (run.code, [(each["layer"], each["nodes"]) for each in run.causes()]) == (5, [("driver", ["c"])])
 
 
 def test_the_gate_has_a_suspect_group_measured_again(cluster):

@@ -30,7 +30,7 @@ def collecting(plan_for):
 
         def report(node, outcome, measurements=(), **fields):
             check = CheckResult(id="s.own" if node else "s.all", node=node, outcome=outcome, **fields)
-            record = Record(check=check, suspicions=[], sightings=[], measurements=measurements, gaps=[])
+            record = Record(check=check, suspicions=[], sightings=[], measurements=measurements, of_nodes=[])
             collector.add(str(len(collector.records)), record)
 
         return collector, report, told

@@ -24,6 +24,7 @@ from gpucert.model.outcomes import (
     Withdrawn,
 )
 from gpucert.model.results import CheckResult, GpuOutcome, Suspicion
+from gpucert.plugin import fleet_results
 from gpucert.probes.problems import as_problem, rank, worst
 from gpucert.probes.rounds import Rounds
 
@@ -46,7 +47,8 @@ class Assessment:
     def call(self, test: Callable[..., object], arguments: dict[str, object]) -> None:
         """Run a test: once, or once for each GPU that any `EachGpu` among its arguments has."""
         if not (tables := {name: each for name, each in arguments.items() if isinstance(each, EachGpu)}):
-            return self._conclude(self._attempt(lambda: test(**arguments), None) or self._overlooked())
+            problem = self._attempt(lambda: test(**arguments), None)
+            return self._conclude(problem or self._weigh(fleet_results.overlooked(self.rounds), None))
 
         def on(uuid: str) -> object:
             entries = {name: _entry(name, each, uuid) for name, each in tables.items()}
@@ -74,33 +76,6 @@ class Assessment:
             self.result.unavailable = all(isinstance(problem, Unavailable) for problem in concerned.values())
             self.result.withdrawn = any(isinstance(problem, Withdrawn) for problem in concerned.values())
         return self._merge_warnings()
-
-    @property
-    def gaps(self) -> list[CheckResult]:
-        """A result for each node that a fleet probe could not test, and that the check does not blame."""
-        unsettled = {node: problem for each in self.rounds for node, problem in each.unsettled.items()}
-        return [
-            CheckResult(
-                id=self.check.id,
-                node=node,
-                outcome="blocked" if problem.outcome == "failed" else problem.outcome,
-                message=str(problem),
-                requirement=self.result.requirement,
-                unavailable=isinstance(problem, Unavailable),
-                withdrawn=isinstance(problem, Withdrawn),
-            )
-            for node, problem in unsettled.items()
-            if node not in self.result.blamed
-        ]
-
-    def _overlooked(self) -> Problem | None:
-        """A fault that a node's last group met fails the check, also where the test takes no notice of it."""
-        faults = {id(e): e for each in self.rounds for e in each.unsettled.values() if isinstance(e, ClusterFault)}
-        if not faults:
-            return None
-        nodes = tuple(dict.fromkeys(node for each in faults.values() for node in each.nodes))
-        first = next(iter(faults.values()))
-        return self._weigh(ClusterFault(some(map(str, faults.values()), 4), first.finding, nodes), None)
 
     def ended(self, error: BaseException | None) -> None:
         """Something else has called the test."""

@@ -11,6 +11,7 @@ import pytest
 from gpucert.checks import CURRENT, Check
 from gpucert.model.outcomes import CouldNotAsk
 from gpucert.model.results import CheckResult
+from gpucert.plugin import fleet_results
 from gpucert.plugin.assessment import Assessment
 from gpucert.plugin.collection import HALTED, case_of, check_of, node_of
 from gpucert.plugin.endings import ASSESSMENT, Endings
@@ -102,12 +103,12 @@ class CheckRunner:
             _add_exhibits(result, shown)
         record = Record(
             check=result,
-            suspicions=assessment.suspicions,
+            suspicions=assessment.suspicions + fleet_results.in_the_way(assessment.rounds, assessment.check.vendor),
             sightings=[(each.node, each.sighting) for each in evidence if each.sighting],
             measurements=[measurement for each in evidence for measurement in each.measurements],
-            gaps=assessment.gaps,
+            of_nodes=fleet_results.of_nodes(result, assessment.rounds),
         )
-        self._recorder.describe(result, shown, record.gaps)
+        self._recorder.describe(result, shown, record.of_nodes)
         for each in evidence:  # told once is enough
             each.sighting, each.measurements = None, []
         self._observer.end(result.node)

@@ -34,7 +34,7 @@ def result(
 ) -> RunResult:
     nodes, records = session.results.nodes, session.results.records
     found = [(each.check, each.suspicions) for each in records]
-    found += [(each, []) for each in (*(gap for each in records for gap in each.gaps), *_vanished(inputs, session))]
+    found += [(each, []) for each in (*(own for each in records for own in each.of_nodes), *_vanished(inputs, session))]
     settled = settle(
         nodes,
         found,

@@ -108,6 +108,7 @@ class Observer:
             except Exception as error:
                 self._fleet_runs[key] = as_problem(error)
         if isinstance(run := self._fleet_runs[key], Problem):
+            self.rounds.append(Rounds([], dict.fromkeys(nodes, run)))
             raise run
         self.evidence[probe.name] = run.evidence
         self.rounds.append(run.rounds)

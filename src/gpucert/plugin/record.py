@@ -11,5 +11,5 @@ class Record(BaseModel):
     sightings: list[tuple[str, Sighting]]
     """Each with its node."""
     measurements: list[Measurement]
-    gaps: list[CheckResult]
-    """For a check with a fleet probe, one for each node that it could not test."""
+    of_nodes: list[CheckResult]
+    """For a check with a fleet probe, one for each node that it does not blame."""

@@ -51,10 +51,10 @@ class Recorder:
             if report.failed:
                 test.statusDetails = model2.StatusDetails(trace=report.longreprtext)
 
-    def describe(self, check: CheckResult, evidence: list[Evidence], gaps: list[CheckResult]) -> None:
+    def describe(self, check: CheckResult, evidence: list[Evidence], of_nodes: list[CheckResult]) -> None:
         self._calls.test = None
         self._writer.describe(self._test, check, evidence, self._cluster)
-        for each in gaps:
+        for each in of_nodes:
             self._writer.describe(test := _begun(self._item, each.node), each, [], self._cluster)
             self._end(test)
         if self._mirrored:

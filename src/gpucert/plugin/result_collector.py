@@ -57,7 +57,7 @@ class ResultCollector:
         if check.node and check.outcome == "failed" and not check.waived:
             self.unfit.setdefault(check.node, Blocked(ClusterFault(f"the node failed {check.id}")))
         self._pending.add(check, due=bool(check.node))
-        for each in record.gaps:
+        for each in record.of_nodes:
             self._pending.add(self._marked(each, []), due=False)
 
     def close(self) -> None:

@@ -1,0 +1,54 @@
+"""What a check with fleet probes says of each node, so that none can drop out of a run unnoticed."""
+
+from collections.abc import Sequence
+
+from gpucert.common.text import some
+from gpucert.diagnosis import rules
+from gpucert.model.outcomes import Blocked, ClusterFault, Problem, Unavailable, Withdrawn
+from gpucert.model.results import CheckResult, Suspicion
+from gpucert.probes.rounds import Rounds
+
+AllRounds = Sequence[Rounds[object]]
+
+
+def overlooked(rounds: AllRounds) -> ClusterFault | None:
+    """What the nodes' last groups met. It fails a test that takes no notice of it."""
+    if not (faults := list(dict.fromkeys(e for e in _unsettled(rounds).values() if isinstance(e, ClusterFault)))):
+        return None
+    nodes = tuple(dict.fromkeys(node for each in faults if each.finding == faults[0].finding for node in each.nodes))
+    return ClusterFault(some(map(str, faults), 4), faults[0].finding, nodes).of(faults[0].vendor)
+
+
+def of_nodes(check: CheckResult, rounds: AllRounds) -> list[CheckResult]:
+    """One for each node that the check does not blame. A failure that blames nobody clears nobody."""
+    unsettled, results = _unsettled(rounds), []
+    for node in dict.fromkeys([*(node.name for each in rounds for node in each.nodes), *unsettled]):
+        own = CheckResult(id=check.id, node=node, outcome="passed", requirement=check.requirement)
+        if problem := unsettled.get(node):
+            own.outcome, own.message = problem.outcome, str(problem)
+            own.unavailable, own.withdrawn = isinstance(problem, Unavailable), isinstance(problem, Withdrawn)
+        elif not check.blamed:
+            own.outcome, own.message, own.unavailable = check.outcome, check.message, check.unavailable
+        if check.outcome == "not_applicable" and not any(each.rounds for each in rounds):
+            own.outcome, own.message = check.outcome, check.message
+        own.outcome = "blocked" if own.outcome == "failed" else own.outcome
+        results += [own] if node not in check.blamed else []
+    return results
+
+
+def in_the_way(rounds: AllRounds, vendor: str) -> list[Suspicion]:
+    """The faults that kept nodes out, or ended their groups."""
+    return [
+        Suspicion(
+            finding=rules.weighed(each.finding, None, each.vendor or vendor),
+            evidence=str(each),
+            node=node,
+            blocked=True,
+        )
+        for node, each in _unsettled(rounds).items()
+        if each.finding and (node in each.nodes if isinstance(each, ClusterFault) else isinstance(each, Blocked))
+    ]
+
+
+def _unsettled(rounds: AllRounds) -> dict[str, Problem]:
+    return {node: problem for each in rounds for node, problem in each.unsettled.items()}
