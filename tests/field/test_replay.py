@@ -6,9 +6,8 @@ import pytest
 import yaml
 
 from gpucert.common.errors import BadUsage
-from gpucert.sandbox import Sandbox
 from gpucert.sandbox.model import scenario
-from support import CAPTURES, captures
+from support import CAPTURES, captures, control_planes
 from support.cli import gpucert
 from support.cluster import Cluster
 
@@ -54,7 +53,7 @@ def replayed(folder):
     replays = REPLAYS | {"mi300x-labels-only": {"node": "amd.yaml"}}
     nodes = [{"name": name, "replay": files, **MACHINES.get(name, {})} for name, files in replays.items()]
     (folder / "scenario.yaml").write_text(yaml.safe_dump({"nodes": nodes}))
-    with Sandbox(scenario.load(str(folder / "scenario.yaml"))) as running:
+    with control_planes.lent(scenario.load(str(folder / "scenario.yaml"))) as running:
         yield Cluster(running.kubeconfig, folder, running)
 
 

@@ -9,9 +9,9 @@ from gpucert.kube import labels, objects
 from gpucert.kube.access import Access
 from gpucert.kube.client import Api, ApiError
 from gpucert.kube.objects import Kind
-from gpucert.sandbox import Sandbox
 from gpucert.sandbox.model.machine import Scenario
 from gpucert.sandbox.model.scenario import strike
+from support import control_planes
 from support.cli import Running
 
 RUN_KINDS = ("PODS", "JOBS", "LEASES", "CONFIG_MAPS", "SECRETS", "QUOTAS", "PRIORITY_CLASSES", "NAMESPACES")
@@ -116,7 +116,7 @@ def sandbox(folder, nodes, faults=(), **scenario):
     fleet = Scenario.model_validate({"nodes": nodes, **scenario})
     for fault in faults:
         strike(fleet, fault)
-    with Sandbox(fleet) as running:
+    with control_planes.lent(fleet) as running:
         yield Cluster(running.kubeconfig, folder, running)
 
 

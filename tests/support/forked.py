@@ -3,11 +3,12 @@
 import multiprocessing
 import os
 import sys
+from unittest import mock
 
-PRELOADED = ("cli", "plugin", "workloads.card", "report.allure")
+from support import ROOT
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["xdist.plugin", "allure_pytest.plugin", *(f"gpucert.{each}" for each in PRELOADED)])
+_CONTEXT.set_forkserver_preload(["support.preloaded"])
 
 
 def _main(words, cwd, env, log):
@@ -29,7 +30,8 @@ class Forked(_CONTEXT.Process):
 
     def __init__(self, words, cwd, env, log):
         super().__init__(target=_main, args=(words, cwd, env, log))
-        self.start()
+        with mock.patch.dict(os.environ, PYTHONPATH=str(ROOT / "tests")):  # the server does not get this sys.path
+            self.start()
 
     def poll(self):
         return self.exitcode

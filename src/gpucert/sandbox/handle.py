@@ -59,6 +59,17 @@ class Sandbox:
     def set_api_server(self, *, running: bool) -> None:
         self._order(json.dumps({"api_server": running}))
 
+    def clear(self) -> None:
+        """Remove the nodes and every object, and keep the API server for `load`."""
+        self._order(json.dumps({"clear": True}))
+
+    def load(self, scenario: Scenario) -> None:
+        """After `clear`, become another scenario with the same `api_server`. That is quicker than a new sandbox."""
+        if scenario.api_server != self.scenario.api_server:
+            raise ValueError("the scenario needs an API server with other settings")
+        self.scenario = scenario
+        self._order(scenario.model_dump_json())
+
     def _order(self, line: str) -> None:
         assert self._process.stdin
         assert self._process.stdout

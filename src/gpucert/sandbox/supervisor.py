@@ -1,6 +1,7 @@
 """The process that a sandbox lives in. It reads orders from standard input, one JSON object a line, and answers each.
 
-The first order is the scenario. When standard input closes, as it does however the parent ends, everything goes.
+The first order is a scenario, and so is the one after `clear`. When standard input closes, as it does however the
+parent ends, everything goes.
 """
 
 import asyncio
@@ -23,17 +24,33 @@ class _Finished(Exception):
     pass
 
 
+class _Cleared(Exception):
+    pass
+
+
 def _answer(error: str | None = None) -> None:
     with contextlib.suppress(BrokenPipeError):
         print(json.dumps({"error": error}), flush=True)
 
 
 async def _serve(scenario: Scenario, plane: ControlPlane, folder: Path) -> None:
-    orders = asyncio.StreamReader()
+    orders = asyncio.StreamReader(limit=sys.maxsize)
     await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(orders), sys.stdin)
+    while True:
+        try:
+            await _serve_fleet(orders, scenario, plane, folder)
+        except* _Cleared:
+            plane.clear()
+            _answer()
+        if not (line := await orders.readline()):
+            return
+        scenario = Scenario.model_validate_json(line)
+        plane.start_controllers(scenario.control_plane.scheduler)
+
+
+async def _serve_fleet(orders: asyncio.StreamReader, scenario: Scenario, plane: ControlPlane, folder: Path) -> None:
     async with contextlib.AsyncExitStack() as stack, asyncio.TaskGroup() as tasks:
         fleet = Fleet(scenario, plane, folder, tasks)
-        stack.callback(fleet.kill_containers)
 
         async def start() -> None:
             await fleet.start(stack)
@@ -42,6 +59,8 @@ async def _serve(scenario: Scenario, plane: ControlPlane, folder: Path) -> None:
         tasks.create_task(start())
         while line := await orders.readline():
             order = json.loads(line)
+            if "clear" in order:
+                raise _Cleared
             if "node" in order:
                 node = fleet.nodes[order["node"]]
                 await node.become(node.given.changed(order["changes"]))

@@ -7,6 +7,7 @@ can run a command on this machine.
 import base64
 import contextlib
 import ctypes
+import os
 import secrets
 import signal
 import socket
@@ -19,12 +20,14 @@ import urllib3
 import yaml
 
 from gpucert.common.errors import GpucertError
+from gpucert.sandbox.control_plane.store import Store
 from gpucert.sandbox.model.machine import ControlPlaneSettings
 from gpucert.sandbox.node.client import Obj
 
 START_SECONDS = 120
 _PR_SET_PDEATHSIG = 1
 _CLIENT = {"leader-elect": "false", "secure-port": 0}
+_SYSTEM_NAMESPACES = ("default", "kube-node-lease", "kube-public", "kube-system")
 
 
 def free_ports(number: int) -> list[int]:
@@ -59,6 +62,7 @@ class ControlPlane:
 
     def start(self) -> None:
         self._write_credentials()
+        self._pool = urllib3.PoolManager(ca_certs=self.ca, cert_file=self.identity, retries=False, timeout=5)
         etcd, peer = (f"https://127.0.0.1:{port}" for port in (self._etcd, self._peer))
         tls = {
             "cert-file": self.identity,
@@ -78,7 +82,18 @@ class ControlPlane:
         self._spawn("etcd", {"data-dir": self._folder / "etcd", **addresses, **tls, **peer_tls, **quick})
         self._await("etcd", f"{etcd}/health")
         self.start_api_server()
+        for name in _SYSTEM_NAMESPACES:
+            self._await("kube-apiserver", f"{self.server}/api/v1/namespaces/{name}")
+        self._store = Store(self._pool, etcd)
+        self._built_in = self._store.keys()
+        self.start_controllers(self._settings.scheduler)
 
+    def clear(self) -> None:
+        """End the controllers and the schedulers, and remove every object that the API server did not start with."""
+        self.stop(*self._processes.keys() - {"etcd", "kube-apiserver"})
+        self._store.delete(self._store.keys() - self._built_in)
+
+    def start_controllers(self, scheduler: str) -> None:
         rate = {"kube-api-qps": 2000, "kube-api-burst": 4000}
         self._spawn(
             "kube-controller-manager",
@@ -99,7 +114,7 @@ class ControlPlane:
                 "pluginConfig": [{"name": "NodeResourcesFit", "args": {"ignoredResourceGroups": ["nvidia.com"]}}]
             },
         }
-        self.start_scheduler("default-scheduler", profiles.get(self._settings.scheduler, {}), [])
+        self.start_scheduler("default-scheduler", profiles.get(scheduler, {}), [])
 
     def start_scheduler(self, name: str, profile: Obj, extenders: list[Obj]) -> None:
         config = {
@@ -193,17 +208,16 @@ class ControlPlane:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                env={"GOGC": "400"},
+                env={"GOGC": "400", "GOMAXPROCS": os.environ.get("GOMAXPROCS", "")},
                 preexec_fn=lambda: libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),  # ends with us, however we end
             )
 
     def _await(self, program: str, url: str) -> None:
         deadline = time.monotonic() + START_SECONDS
-        with urllib3.PoolManager(ca_certs=self.ca, cert_file=self.identity, retries=False, timeout=5) as pool:
-            while time.monotonic() < deadline:
-                self.raise_if_ended()
-                with contextlib.suppress(urllib3.exceptions.HTTPError):
-                    if pool.request("GET", url, headers={"Authorization": f"Bearer {self.token}"}).status == 200:
-                        return
-                time.sleep(0.05)
+        while time.monotonic() < deadline:
+            self.raise_if_ended()
+            with contextlib.suppress(urllib3.exceptions.HTTPError):
+                if self._pool.request("GET", url, headers={"Authorization": f"Bearer {self.token}"}).status == 200:
+                    return
+            time.sleep(0.1)
         raise GpucertError(f"the sandbox's {program} was not ready after {START_SECONDS} s")

@@ -199,6 +199,11 @@ class Scenario(Strict):
     nodes: list[Machine] = []
     tenants: list[Tenant] = []
 
+    @property
+    def api_server(self) -> tuple[str, bool, bool]:
+        """What the API server is started with, and cannot change later."""
+        return self.kubernetes, self.control_plane.quota_admission, self.control_plane.dra_alpha
+
     @model_validator(mode="after")
     def _spelt_out(self) -> "Scenario":
         self.nodes = [

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import shutil
 import ssl
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -52,7 +53,10 @@ class Fleet:
         kubelet.router.add_post("/hami/filter", hami.Extender(api, self.nodes).filter)
         port = await self._serve(stack, kubelet, ssl.CERT_REQUIRED)
         images = Images(self._folder / "images")
-        images.build()
+        if not images.root.exists():  # an earlier fleet leaves them
+            images.build()
+        stack.callback(shutil.rmtree, self._folder / "nodes", ignore_errors=True)
+        stack.callback(self.kill_containers)
         version = (await api.call("GET", "/version"))["gitVersion"]
         immutable: dict[str, Path] = {}
         for each in scenario.nodes:
@@ -67,7 +71,6 @@ class Fleet:
                 immutable=immutable,
             )
 
-        await self._until("/api/v1/namespaces/kube-node-lease", bool)
         await asyncio.gather(*(node.register() for node in self.nodes.values()))
         await self._create(initial_objects.prerequisites(scenario))
         hooks: list[str] = [each for each in scenario.control_plane.webhooks if each != "dead"]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpucert.sandbox.model.machine import Machine
-from gpucert.sandbox.node import tools
+from gpucert.sandbox.node.tools import STANDINS, install
 
 _UTILITIES = (
     "sh bash cat chmod cut date echo env false grep head ls mkdir rm sed sleep tail test timeout touch tr true wc yes"
@@ -42,16 +42,16 @@ class Images:
         for name in _UTILITIES.split():
             if path := shutil.which(name, path=os.defpath):
                 (self.root / "bin" / name).symlink_to(path)
-        tools.install("nvidia-smi.sh", self.root / "driver/nvidia-smi")
-        tools.install("df.sh", self.root / "bin/df")
-        tools.install("nvidia-smi.sh", self.root / "mounted-driver/bin/nvidia-smi")
-        tools.install("nvidia-smi.sh", self.root / "mounted-driver/lib/nvidia-smi")
-        tools.install("vectoradd.sh", self.root / "cuda-samples/sample")
-        tools.install("nbody.sh", self.root / "cuda-samples/nbody")
-        tools.install("cc.sh", self.root / "compiler/cc")
+        install("nvidia-smi.sh", self.root / "driver/nvidia-smi")
+        install("df.sh", self.root / "bin/df")
+        install("nvidia-smi.sh", self.root / "mounted-driver/bin/nvidia-smi")
+        install("nvidia-smi.sh", self.root / "mounted-driver/lib/nvidia-smi")
+        install("vectoradd.sh", self.root / "cuda-samples/sample")
+        install("nbody.sh", self.root / "cuda-samples/nbody")
+        install("cc.sh", self.root / "compiler/cc")
         (self.root / "cache").mkdir()
         (self.root / "lib").mkdir()
-        (self.root / "lib/standins").symlink_to(tools.STANDINS)
+        (self.root / "lib/standins").symlink_to(STANDINS)
         for module in ("cudf", "cupy"):
             (self.root / f"lib/{module}.py").write_text(f"from standins.{module} import *\n", encoding="utf-8")
         for workload, programs in _WORKLOADS.items():
@@ -65,11 +65,15 @@ class Images:
         return self.root / workload.strip("/:").replace("/", "-")
 
     def _launcher(self, workload: str, name: str) -> str:
-        """Outside RAPIDS, a probe's Python has the standard library and nothing else."""
-        python = f"PYTHONPATH={shlex.quote(str(self.root / 'lib'))} exec {shlex.quote(sys.executable)}"
+        """Outside RAPIDS, a probe's Python has the standard library and nothing else.
+
+        `site` would take half of a short program's time, so each is handed this process's path instead.
+        """
+        path = os.pathsep.join([str(self.root / "lib"), *filter(os.path.isabs, sys.path)])
+        python = f"PYTHONPATH={shlex.quote(path)} exec {shlex.quote(sys.executable)} -S"
         if name != "python3":
             return f'#!/bin/sh\n{python} -m standins {name} "$@"\n'
-        return f'#!/bin/sh\n{python} {"" if "rapids" in workload else "-I -S"} "$@"\n'
+        return f'#!/bin/sh\n{python} {"" if "rapids" in workload else "-I"} "$@"\n'
 
     def environment(self, image: str, home: Path, *, with_driver: bool) -> dict[str, str]:
         """What the image itself sets. `home` is a folder of the pod's own."""

@@ -76,8 +76,13 @@ class PodWorker(Worker):
     async def _run_to_its_end(self, gpus: dict[str, Grant]) -> None:
         work, deletion = asyncio.create_task(self._run(gpus)), asyncio.create_task(self._deleted.wait())
         deadline = self._spec.get("activeDeadlineSeconds")
-        done, _ = await asyncio.wait([work, deletion], timeout=deadline, return_when=asyncio.FIRST_COMPLETED)
-        deletion.cancel()
+        try:
+            done, _ = await asyncio.wait([work, deletion], timeout=deadline, return_when=asyncio.FIRST_COMPLETED)
+        except asyncio.CancelledError:  # the fleet is ending
+            work.cancel()
+            raise
+        finally:
+            deletion.cancel()
         if work in done:
             return work.result()
         while self.node.machine.runtime == "never-stops" or self.node.machine.kubelet == "stopped":

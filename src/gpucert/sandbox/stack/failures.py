@@ -25,7 +25,7 @@ _NO_DRIVER_ROOT = (
 _NO_FABRIC = "Failed to allocate device vector A (error code system not yet initialized)!"
 
 
-def ailment(machine: Machine, part: Part, *, restarted: bool) -> Stuck | None:
+def where_stuck(machine: Machine, part: Part, *, restarted: bool) -> Stuck | None:
     if part.job in machine.stuck:
         return machine.stuck[part.job]
     if part.job == "dra" and machine.dra == "no-driver-root":

@@ -9,7 +9,7 @@ from gpucert.sandbox.node.client import Obj
 from gpucert.sandbox.node.emulated import Node
 from gpucert.sandbox.node.worker import Worker, container_status, terminated, waiting
 from gpucert.sandbox.stack.daemon_sets import Part
-from gpucert.sandbox.stack.failures import ailment
+from gpucert.sandbox.stack.failures import where_stuck
 
 _NEVER = "1970-01-01T00:00:00Z"
 
@@ -39,7 +39,7 @@ class OperandWorker(Worker):
         node.listeners.add(self._news)
         while not self._deleted.is_set():
             self._news.clear()
-            self._stuck = ailment(node.given, self.part, restarted=self._restarted)
+            self._stuck = where_stuck(node.given, self.part, restarted=self._restarted)
             if self._stuck and self._stuck.event:
                 await self._event("Warning", *self._stuck.event)
             await self._patch(self._status())

@@ -1,4 +1,4 @@
-"""The modelled GPU that a stand-in computes on, as `gpucert.sandbox.tools` describes it."""
+"""The modelled GPU that a stand-in computes on, as `gpucert.sandbox.node.tools` describes it."""
 
 import atexit
 import functools

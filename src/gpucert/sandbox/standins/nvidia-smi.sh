@@ -1,5 +1,5 @@
 #!/bin/sh
-# Stands in for nvidia-smi. It prints what gpucert.sandbox.tools wrote about the devices that this container was given.
+# Stands in for nvidia-smi. It prints what gpucert.sandbox.node.tools wrote about the devices that this container was given.
 . "$SIMULATED_GPUS/machine.env"
 if [ -n "$SMI_ERROR" ]; then
     printf '%s\n' "$SMI_ERROR"
