@@ -4,16 +4,7 @@ import pytest
 
 from gpucert.kube.throttle import Throttle
 from gpucert.model.outcomes import Untested
-
-
-class Clock:
-    now = 0.0
-
-    def __call__(self):
-        return self.now
-
-    def sleep(self, seconds):
-        self.now += seconds
+from support.clock import Clock
 
 
 @pytest.fixture

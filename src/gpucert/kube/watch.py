@@ -78,10 +78,10 @@ class Watch:
     def current(self) -> bool:
         return self._trouble is None
 
-    def raise_if_lost(self) -> None:
+    def raise_if_lost(self, clock: Callable[[], float] = time.monotonic) -> None:
         if trouble := self._trouble:
             error, since = trouble
-            if time.monotonic() - since > (self._api.patience if error.transient else REFUSAL_SECONDS):
+            if clock() - since > (self._api.patience if error.transient else REFUSAL_SECONDS):
                 raise ApiError(error.status, str(error))
 
     def _list(self) -> str:

@@ -7,7 +7,8 @@ order is the resource version of that write, so no clock takes part in it.
 import hashlib
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from gpucert.kube import labels
@@ -19,6 +20,21 @@ from gpucert.run.workspace import Workspace
 RENEW_SECONDS = 4
 LEASE_SECONDS = 80
 ANCHOR_SECONDS = 90
+
+
+@dataclass(frozen=True)
+class LeaseTimes:
+    """In seconds."""
+
+    renew: float = RENEW_SECONDS
+    """Between two heartbeats."""
+    lease: int = LEASE_SECONDS
+    """From the last heartbeat until others take the run for dead."""
+    anchor: int = ANCHOR_SECONDS
+    """From the last heartbeat until the cluster removes the run's pods."""
+
+
+TIMES = LeaseTimes()
 
 
 def seconds_left(lease: Obj, now: float) -> float:
@@ -45,16 +61,20 @@ def _digest(node: str) -> str:
 
 
 class RunLease:
-    def __init__(self, api: Api, space: Workspace, stop: Stop) -> None:
-        self._api, self._space, self._stop = api, space, stop
+    def __init__(
+        self, api: Api, space: Workspace, stop: Stop, times: LeaseTimes = TIMES, clock: Callable[[], float] = time.time
+    ) -> None:
+        """`clock` is the wall's, since a monotonic one stands still while a laptop sleeps."""
+        self._api, self._space, self._stop, self._times, self._clock = api, space, stop, times, clock
         self._lease = LEASES.path(space.namespace, space.name("run"))
         self._anchor: Obj | None = None
         self._ticket: int | None = None
         self._claimed: set[str] | None = None
         self._lock = threading.Lock()
         self._closed = threading.Event()
-        spec = {"holderIdentity": space.run_id, "leaseDurationSeconds": LEASE_SECONDS, "renewTime": self._now()}
+        spec = {"holderIdentity": space.run_id, "leaseDurationSeconds": times.lease, "renewTime": self._now()}
         api.create(LEASES.path(space.namespace), {"metadata": space.metadata("run"), "spec": spec})
+        self._renewed = clock()
         threading.Thread(target=self._keep_alive, name="heartbeat", daemon=True).start()
 
     def close(self) -> None:
@@ -62,7 +82,7 @@ class RunLease:
 
     def drop_anchor(self, job: Obj) -> Obj:
         """Create the Job of `manifests/probes/anchor.yaml`, and return the owner reference to it."""
-        job = {**job, "spec": {**job["spec"], "activeDeadlineSeconds": ANCHOR_SECONDS}}
+        job = {**job, "spec": {**job["spec"], "activeDeadlineSeconds": self._times.anchor}}
         self._anchor = self._api.create(JOBS.path(self._space.namespace), job)
         return {"apiVersion": "batch/v1", "kind": "Job", "name": name_of(job), "uid": self._anchor["metadata"]["uid"]}
 
@@ -84,21 +104,25 @@ class RunLease:
                 self._claimed = wanted
         return rivals(self._api, wanted, before=self._ticket)
 
+    def beat(self) -> bool:
+        """Renew the Lease and the anchor, as a thread does by itself. False once the run has had to give up."""
+        alive = self._clock() - self._renewed <= self._times.lease  # later, others take this run for dead
+        if alive:
+            try:
+                self._renew(self._api.with_patience(0).urgently())
+                self._renewed = self._clock()
+            except ApiError as error:
+                alive = error.status != 404
+        if not alive:
+            self._stop.abandon()
+        return alive
+
     def _now(self) -> str:
         return datetime.fromtimestamp(self._api.now(), UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
     def _keep_alive(self) -> None:
-        api, renewed = self._api.with_patience(0).urgently(), time.time()
-        while not self._closed.wait(RENEW_SECONDS):
-            if time.time() - renewed > LEASE_SECONDS:  # by now others take this run for dead
-                return self._stop.abandon()
-            try:
-                self._renew(api)
-                renewed = time.time()
-            except ApiError as error:
-                if error.status == 404:
-                    return self._stop.abandon()
-        return None
+        while not self._closed.wait(self._times.renew) and self.beat():
+            pass
 
     def _renew(self, api: Api) -> None:
         with self._lock:
@@ -107,4 +131,4 @@ class RunLease:
         if anchor := self._anchor:
             age = int(api.now() - timestamp(anchor["metadata"]["creationTimestamp"]))
             path = JOBS.path(self._space.namespace, name_of(anchor))
-            api.patch(path, {"spec": {"activeDeadlineSeconds": age + ANCHOR_SECONDS}})
+            api.patch(path, {"spec": {"activeDeadlineSeconds": age + self._times.anchor}})

@@ -1,15 +1,17 @@
 """Finding the runs that have objects in a cluster, and telling the dead from the live."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from gpucert.kube import labels
 from gpucert.kube.client import Api, ApiError
 from gpucert.kube.objects import LEASES, NAMESPACES, PODS, PRIORITY_CLASSES, Obj, dig, labels_of, name_of, timestamp
 from gpucert.kube.watch import wait_in
-from gpucert.run.lease import LEASE_SECONDS, RENEW_SECONDS, seconds_left
+from gpucert.run.lease import TIMES, LeaseTimes, seconds_left
 
-SILENCE_SECONDS = 3 * RENEW_SECONDS
-"""The least time that a run is watched for. After an outage every Lease looks expired until its next renewal."""
+SILENT_BEATS = 3
+"""The least that a run is watched for. After an outage every Lease looks expired until its next renewal."""
+SILENCE_SECONDS = SILENT_BEATS * TIMES.renew
 
 
 @dataclass
@@ -44,19 +46,26 @@ def find(api: Api) -> list[Remains]:
     return list(runs.values())
 
 
-def is_dead(api: Api, run: Remains) -> bool:
+def state_of(
+    run: Remains, lease: Obj | None, *, since: float, now: float, times: LeaseTimes = TIMES
+) -> Literal["live", "dead"] | None:
+    """Of a run that has been watched `since`, by its Lease as that is `now`. None while it is too early to say."""
+    if lease and dig(lease, "spec", "renewTime") != dig(run.lease, "spec", "renewTime"):
+        return "live"
+    silence = SILENT_BEATS * times.renew
+    left = seconds_left(lease, now) if lease else run.newest + silence - now
+    return "dead" if left <= 0 and now > since + silence else None
+
+
+def is_dead(api: Api, run: Remains, times: LeaseTimes = TIMES) -> bool:
     """Watch the run's Lease until it is renewed or has expired."""
     if not run.namespace:
         return True
     since = api.now()
 
     def decided(leases: dict[str, Obj]) -> str | None:
-        lease = next(iter(leases.values()), None)
-        if lease and dig(lease, "spec", "renewTime") != dig(run.lease, "spec", "renewTime"):
-            return "live"
-        left = seconds_left(lease, api.now()) if lease else run.newest + SILENCE_SECONDS - api.now()
-        return "dead" if left <= 0 and api.now() > since + SILENCE_SECONDS else None
+        return state_of(run, next(iter(leases.values()), None), since=since, now=api.now(), times=times)
 
     path, selector = LEASES.path(run.namespace), f"{labels.RUN}={run.run_id}"
     awaited = f"the Lease of run {run.run_id} to be renewed or to expire"
-    return wait_in(api, path, awaited, decided, timeout=LEASE_SECONDS + 20, labelSelector=selector) == "dead"
+    return wait_in(api, path, awaited, decided, timeout=times.lease + 20, labelSelector=selector) == "dead"
