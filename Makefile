@@ -1,7 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --dist loadfile --no-loadscope-reorder -ra
 
-.PHONY: setup demo test test-all test-kubelet test-gpu bench lint types
+# The tests start hundreds of processes, and each would compile gpucert anew.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: setup demo test-fast test test-all test-kubelet test-gpu bench lint types
 
 setup: .venv/installed
 
@@ -13,11 +17,14 @@ setup: .venv/installed
 demo: setup
 	$(BIN)/gpucert run --sandbox
 
+test-fast: setup
+	$(PYTEST) -n 3 -m 'not control_plane and not thorough'
+
 test: setup
-	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder -ra -m 'not thorough'
+	$(PYTEST) -n 5 -m 'not thorough'
 
 test-all: setup
-	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder -ra
+	$(PYTEST) -n 5
 
 test-kubelet: setup
 	$(BIN)/pytest -m kubelet -ra

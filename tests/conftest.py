@@ -1,55 +1,77 @@
-"""The order of the tests, and those that only `make test-all` runs."""
+"""Which tests `make test-fast` and `make test` run, and in what order."""
+
+import contextlib
 
 import pytest
 
+from support import control_planes, lacking
+from support.cluster import sandbox
+from support.kubelet import real_kubelet
+
 THOROUGH = (
-    "jobs/test_benchmark_job.py::test_allure_report_is_one",
-    "jobs/test_nightly_job.py::test_pods_are_admitted",
-    "jobs/test_nightly_job.py::test_command_of_the_job",
-    "platform/test_healthy.py",
-    "platform/test_claims.py::test_life_cycle[1.32",
-    "platform/test_claims.py::test_life_cycle[1.33",
+    # What takes an installation, a cluster of its own kind or a large fleet.
+    "results/test_benchmark_job.py::test_allure_report_is_one",
     "sandbox/test_kind.py",
-    "sandbox/test_layouts.py",
     "sandbox/test_mishaps.py::test_flood_of_output",
-    "sandbox/test_runs.py::test_two_workers_give",
-    "sandbox/test_runs.py::test_slow_pull",
     "sandbox/test_sandbox_itself.py",
     "scale/test_forks.py",
     "scale/test_large_fleet.py",
-    "scale/test_pace.py",
-    "workloads/test_healthy.py::test_benchmark_reaches",
-    "workloads/test_healthy.py::test_only_a_few_nodes_pull",
-    "workloads/test_healthy.py::test_tensorrt_11",
-    "workloads/test_models.py::test_downloaded_weights",
-    "workloads/test_models.py::test_an_onnx_file",
+    # A claim that `make test` holds too, on older releases of Kubernetes,
+    "platform/test_claims.py::test_life_cycle[1.32",
+    "platform/test_claims.py::test_life_cycle[1.33",
+    # on a real kubelet,
+    "kubelet/test_suites.py::test_crashing_operand",
+    "kubelet/test_suites.py::test_device_fault_is_named[allocation-refused]",
+    "kubelet/test_suites.py::test_device_fault_is_named[hang]",
+    "kubelet/test_suites.py::test_device_fault_is_named[no-injection]",
+    "kubelet/test_suites.py::test_device_fault_is_named[unhealthy]",
+    "kubelet/test_suites.py::test_image_that_cannot_be_pulled",
+    "kubelet/test_suites.py::test_interrupt",
+    "kubelet/test_suites.py::test_runtime_class_without_a_handler",
+    # or with workers.
+    "sandbox/test_outputs.py::test_mishap_gives_one_line_and_exit_3[fills-2",
+    "sandbox/test_runs.py::test_two_workers_give",
+    "scale/test_pace.py::test_workers_share",
 )
-"""With these, CI would take more than 20 minutes on two cores."""
+"""Only `make test-all` runs these, and those that are marked where they stand."""
 
 LONGEST = (
     "sandbox/test_sandbox_itself.py",
     "kubelet/test_suites.py",
-    "sandbox/test_other_runs.py",
     "platform/test_healthy.py",
-    "workloads/test_faults.py",
     "platform/test_faults.py",
+    "workloads/test_faults.py",
     "workloads/test_healthy.py",
-    "field/test_fleet.py",
-    "field/test_replay.py",
-    "sandbox/test_runs.py",
+    "sandbox/test_policies.py",
     "sandbox/test_mishaps.py",
+    "sandbox/test_other_runs.py",
+    "sandbox/test_runs.py",
     "sandbox/test_faults.py",
     "sandbox/test_tenants.py",
-    "sandbox/test_policies.py",
-    "jobs/test_benchmark_job.py",
-    "jobs/test_false_greens.py",
+    "field/test_fleet.py",
+    "platform/test_drills.py",
+    "field/test_replay.py",
     "own_checks/test_runs.py",
+    "kubelet/test_contract.py",
+    "results/test_false_greens.py",
+    "results/test_benchmark_job.py",
     "sandbox/test_outputs.py",
     "field/test_dra_and_hami.py",
     "platform/test_claims.py",
-    "platform/test_drills.py",
+    "workloads/test_models.py",
 )
 """These go first, so that the workers end together."""
+
+
+def _has_the_means(module):
+    """To start a control plane."""
+    return any(each is means for each in vars(module).values() for means in (sandbox, real_kubelet, control_planes))
+
+
+def _place(item):
+    """In a file, a test that starts a sandbox of its own comes before the shared `cluster` takes the control plane."""
+    name = item.nodeid.removeprefix("tests/").partition("::")[0]
+    return LONGEST.index(name) if name in LONGEST else len(LONGEST), name, "cluster" in item.fixturenames
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -57,5 +79,17 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.nodeid.removeprefix("tests/").startswith(THOROUGH):
             item.add_marker(pytest.mark.thorough)
-    places = {f"tests/{name}": place for place, name in enumerate(LONGEST)}
-    items.sort(key=lambda item: places.get(item.nodeid.partition("::")[0], len(places)))
+        if _has_the_means(item.module):
+            item.add_marker(pytest.mark.control_plane)
+    items.sort(key=_place)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    with contextlib.nullcontext() if item.get_closest_marker("control_plane") else control_planes.forbidden():
+        return (yield)
+
+
+def pytest_runtest_setup(item):
+    if marker := item.get_closest_marker("lacks"):
+        lacking(*marker.args)

@@ -170,7 +170,7 @@ def test_suite_takes_a_test_file_a_fixture_and_a_manifest(cluster, tmp_path):
     assert [run.check("tools.smi", each)["outcome"] for each in ("gpu", "sliced")] == ["passed", "failed"], run
 
 
-@pytest.fixture(scope="module", params=["gpucert run", "pytest -n 2"])
+@pytest.fixture(scope="module", params=["gpucert run", pytest.param("pytest -n 2", marks=pytest.mark.thorough)])
 def endings(request, cluster):
     words = ("--checks", CASES / "endings.py", "--checks", CASES / "skipped.py", "-m", "own or cuda")
     if request.param == "gpucert run":

@@ -89,8 +89,7 @@ def test_cleanup_restores_the_node_after_sigkill(cluster):
     running.process.send_signal(signal.SIGKILL)
     running.process.wait()
     assert node_labels(cluster) != before
-    (lease,) = cluster.list(objects.LEASES, "default")
-    cluster.api.patch(objects.LEASES.path("default", objects.name_of(lease)), {"spec": {"leaseDurationSeconds": 1}})
+    cluster.expire(objects.LEASES, "default")
     cleanup = gpucert(cluster.folder, "cleanup", "--kubeconfig", cluster.kubeconfig, config={"namespace": "default"})
     assert cleanup.code == 0, cleanup
     assert node_labels(cluster) == before

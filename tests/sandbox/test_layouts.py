@@ -13,7 +13,7 @@ LAYOUTS = {
     "sliced-unlabelled": {"gpus": 1, "card": "rtx-2080", "gfd": False, "sharing": {"replicas": 4}},
     "sliced-stale-labels": {"gpus": 1, "sharing": {"replicas": 2}, "labels": {"nvidia.com/gpu.replicas": "1"}},
     "unlabelled": {"gpus": 2, "card": "t4", "gfd": False, "runtime_class": None},
-    "miscounted": {"gpus": 2, "labels": {"nvidia.com/gpu.count": "8"}},
+    "miscounted": {"gpus": 2, "labels": {"nvidia.com/gpu.count": "1"}},
     "mig-single": {"gpus": 1, "states": {0: SEVEN}},
     "mig-mixed": {
         "gpus": 3,
@@ -30,9 +30,13 @@ def cluster(tmp_path_factory):
         yield running
 
 
-@pytest.fixture(scope="module")
-def run(cluster):
-    return cluster.run("--profile", "nightly", "-m", CORE)
+@pytest.fixture(
+    scope="module",
+    params=["inventory or driver or cuda", pytest.param(CORE, marks=pytest.mark.thorough)],
+    ids=["light", "with-scheduling"],
+)
+def run(request, cluster):
+    return cluster.run("--profile", "nightly", "-m", request.param)
 
 
 def test_all_pass(run):

@@ -6,7 +6,8 @@ import threading
 import pytest
 
 from gpucert.kube import labels
-from gpucert.kube.objects import JOBS, LEASES, name_of
+from gpucert.kube.objects import JOBS, LEASES, name_of, timestamp
+from gpucert.run.lease import ANCHOR_SECONDS
 from support.cli import Running, gpucert
 from support.cluster import eventually, sandbox
 from support.proxy import proxy
@@ -39,16 +40,22 @@ def test_two_runs_share_a_cluster_but_not_a_node(cluster):
 
 
 def test_killed_run_frees_the_cluster_by_itself_and_cleanup_spares_the_live_one(cluster):
-    """This takes the real lengths of the Lease and of the anchor's deadline."""
     unscheduled = {"patches": {"pod": {"spec": {"schedulerName": "nobody"}}}, "timeouts": {"schedule": "10m"}}
     dead = cluster.start(*SMOKE, "--node", "quick", config=unscheduled, quick=False)
     (pending,) = eventually(cluster.probes)
     dead.process.kill()
+    dead.process.wait()
     dead_id = pending["metadata"]["labels"][labels.RUN]
     live = cluster.start(*SMOKE, "--node", "slow", config=BRISK)
     (probe,) = eventually(lambda: cluster.probes("Running"))
 
-    eventually(lambda: [name_of(each) for each in cluster.probes()] == [name_of(probe)], seconds=150)
+    (anchor,) = cluster.list(JOBS, f"gpucert-{dead_id}")
+    ends = timestamp(anchor["metadata"]["creationTimestamp"]) + anchor["spec"]["activeDeadlineSeconds"]
+    assert ends <= cluster.api.now() + ANCHOR_SECONDS + 1
+    assert len(cluster.probes()) == 2
+    for kind in (LEASES, JOBS):
+        cluster.expire(kind, f"gpucert-{dead_id}")
+    eventually(lambda: [name_of(each) for each in cluster.probes()] == [name_of(probe)])
     assert f"namespaces/gpucert-{dead_id}" in cluster.leftovers()
 
     cleaned = gpucert(cluster.folder, "cleanup", "--kubeconfig", cluster.kubeconfig)
@@ -81,7 +88,6 @@ def test_lost_connection_is_an_error_and_cleanup_removes_the_rest(cluster):
     assert "gpucert cleanup" in run.output
     assert cluster.list(JOBS, "default")
 
-    (lease,) = cluster.list(LEASES, "default")
-    cluster.api.patch(LEASES.path("default", name_of(lease)), {"spec": {"leaseDurationSeconds": 1}})
+    cluster.expire(LEASES, "default")
     assert Running(cluster.folder, "cleanup", "--kubeconfig", cluster.kubeconfig).end().code == 0
     assert cluster.leftovers() == []

@@ -21,6 +21,8 @@ from support import ROOT
 from support.cli import Running, gpucert
 from support.cluster import Cluster, eventually
 
+pytestmark = pytest.mark.control_plane
+
 
 def processes_in(folder):
     """By their command line or their working folder."""

@@ -10,7 +10,7 @@ CAPTURES = Path(os.environ.get("GPUCERT_CAPTURES", ROOT.parent / "shared/capture
 
 
 def lacking(reason):
-    """Skip a test whose program is not installed. CI installs them all, so there it fails."""
+    """Skip a test whose program or capture is not here. CI has them all, so there it fails."""
     if os.environ.get("GPUCERT_REQUIRE_TOOLS"):
         pytest.fail(reason)
     pytest.skip(reason)

@@ -59,6 +59,12 @@ class Cluster:
             f"{k.resource}/{objects.name_of(each)}" for k in kinds for each in self.list(k, labelSelector=labels.RUN)
         ]
 
+    def expire(self, kind, namespace):
+        """Save the wait for a dead run's Lease, or its anchor Job, to run out."""
+        field = {objects.LEASES: "leaseDurationSeconds", objects.JOBS: "activeDeadlineSeconds"}[kind]
+        (found,) = self.list(kind, namespace)
+        self.api.patch(kind.path(namespace, objects.name_of(found)), {"spec": {field: 1}})
+
     def apply(self, *documents):
         """Create objects, given as dictionaries or as YAML. Returns their paths."""
         paths = []

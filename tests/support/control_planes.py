@@ -3,7 +3,8 @@
 import atexit
 import contextlib
 import os
-from unittest import mock
+
+import pytest
 
 from gpucert.sandbox import Sandbox
 from gpucert.sandbox.control_plane import binaries
@@ -12,10 +13,16 @@ from gpucert.sandbox.model.machine import Scenario
 _NOWHERE = "/this test starts a control plane, so mark it with `control_plane`"
 _idle = []
 
+# Several control planes share the cores, and Go's idle threads would spin on them.
+os.environ.setdefault("GOMAXPROCS", "1")
 
+
+@contextlib.contextmanager
 def forbidden():
     """While this is entered, no sandbox starts: neither in this process nor in a gpucert that it runs."""
-    return mock.patch.dict(os.environ, {binaries.VARIABLE: _NOWHERE})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(binaries.VARIABLE, _NOWHERE)
+        yield
 
 
 @contextlib.contextmanager

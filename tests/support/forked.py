@@ -3,7 +3,8 @@
 import multiprocessing
 import os
 import sys
-from unittest import mock
+
+import pytest
 
 from support import ROOT
 
@@ -30,7 +31,9 @@ class Forked(_CONTEXT.Process):
 
     def __init__(self, words, cwd, env, log):
         super().__init__(target=_main, args=(words, cwd, env, log))
-        with mock.patch.dict(os.environ, PYTHONPATH=str(ROOT / "tests")):  # the server does not get this sys.path
+        with pytest.MonkeyPatch.context() as patch:  # the first start also starts the server
+            patch.setenv("PYTHONPATH", str(ROOT / "tests"), prepend=os.pathsep)
+            patch.delenv("PYTEST_ADDOPTS", raising=False)
             self.start()
 
     def poll(self):

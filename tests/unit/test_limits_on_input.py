@@ -14,7 +14,7 @@ from gpucert.gate import baseline
 from gpucert.sandbox.model import scenario
 from support import ROOT
 
-BASELINE = (ROOT / "tests/jobs/samples/v1/baseline.yaml").read_text()
+BASELINE = (ROOT / "tests/results/samples/v1/baseline.yaml").read_text()
 CONFIG = """
 keep_runs: 1
 min_disk_gib: 1

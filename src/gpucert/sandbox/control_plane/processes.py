@@ -77,7 +77,7 @@ class ControlPlane:
             "initial-advertise-peer-urls": peer,
             "initial-cluster": f"default={peer}",
         }
-        quick = {"unsafe-no-fsync": "true", "heartbeat-interval": 20, "election-timeout": 100}
+        quick = {"unsafe-no-fsync": "true", "backend-batch-interval": "5s", "election-timeout": 500}
         peer_tls = {f"peer-{key}": value for key, value in tls.items()}
         self._spawn("etcd", {"data-dir": self._folder / "etcd", **addresses, **tls, **peer_tls, **quick})
         self._await("etcd", f"{etcd}/health")

@@ -60,6 +60,14 @@ class Container:
         code = await self._process.wait()
         return code if code >= 0 else 128 - code
 
+    async def outlasts(self, seconds: float) -> bool:
+        """One that only idles always does, and says so at once."""
+        with contextlib.suppress(TimeoutError):
+            if self._process:
+                await asyncio.wait_for(self._process.wait(), seconds)
+                return False
+        return True
+
     async def stop(self, grace: float) -> None:
         self._stopped.set()
         if self._process and self._process.returncode is None:

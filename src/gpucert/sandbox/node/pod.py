@@ -7,6 +7,7 @@ import asyncio
 import base64
 import contextlib
 import shutil
+import time
 from pathlib import Path
 
 from gpucert.sandbox.node.client import Obj, now
@@ -16,6 +17,9 @@ from gpucert.sandbox.node.emulated import Node, Occupant
 from gpucert.sandbox.node.worker import Worker, container_status, terminated, waiting
 from gpucert.sandbox.stack import cuda, dra, hami, injection
 from gpucert.sandbox.stack.injection import Grant
+
+NOTICE_SECONDS = 0.5
+"""A kubelet looks at its containers only now and then, so it never posts a state that passes sooner than this."""
 
 
 class PodWorker(Worker):
@@ -195,11 +199,13 @@ class PodWorker(Worker):
             await container.stop(self._grace)
             return await self._record_exit(name)
         command = spec.get("readinessProbe", {}).get("exec", {}).get("command")
+        noticed = time.monotonic() + NOTICE_SECONDS
         while command and container.running and not await container.succeeds(command):
-            await self._post()
+            if time.monotonic() > noticed:
+                await self._post()
             await asyncio.sleep(0.1)
         self._ready.add(name)
-        if container.running or not command:
+        if container.running if command else await container.outlasts(NOTICE_SECONDS):
             await self._post()
         await self._record_exit(name)
         if any("terminated" not in state for state in self._states.values()):

@@ -2,7 +2,6 @@
 
 import atexit
 import functools
-import hashlib
 import itertools
 import json
 import os
@@ -104,6 +103,8 @@ def falls_back() -> bool:
 
 def remembered(key: bytes, compute: Callable[[], list[Any]]) -> list[Any]:
     """The same sum is asked of every GPU of a sandbox, so it is worked out once."""
+    import hashlib  # slow, and few programs get here
+
     path = Path(os.environ["SIMULATED_CACHE"], hashlib.sha256(key).hexdigest())
     if not path.exists():
         draft = path.with_suffix(f".{os.getpid()}")

@@ -49,15 +49,18 @@ class Network:
             graph = next(_fields(content, 7))
             tensors = list(_fields(graph, 5))
             entries = [(*_fields(x, 1), *_fields(x, 2)) for each in tensors for x in _fields(each, 13)]
+            digest, size = hashlib.sha256(content), len(content)
             for name in sorted({value for key, value in entries if key == b"location"}):
-                content += path.with_name(name.decode()).read_bytes()
+                with path.with_name(name.decode()).open("rb") as file:
+                    digest.update(hashlib.file_digest(file, "sha256").digest())
+                    size += file.tell()
             first = next(each for each in _fields(graph, 11) if next(_fields(each, 1)) == b"data_0")
             for number in (2, 1, 2, 1):  # type, tensor, shape, first dimension
                 first = next(_fields(first, number))
         except (OSError, StopIteration, LookupError, TypeError) as error:
             raise ValueError(f"Failed to parse onnx file {path}") from error
         precision = "fp16" if any(_FLOAT16 in _fields(each, 2) for each in tensors[:1]) else "fp32"
-        return cls(str(path), hashlib.sha256(content).hexdigest(), len(content), precision, any(_fields(first, 1)))
+        return cls(str(path), digest.hexdigest(), size, precision, any(_fields(first, 1)))
 
     def infer(self, tensor: bytes, *, wrong: bool) -> list[list[float]]:
         """A GPU that miscalculates gets one logit of the batch's last picture wrong."""
