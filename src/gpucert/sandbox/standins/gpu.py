@@ -1,6 +1,7 @@
 """The modelled GPU that a stand-in computes on, as `gpucert.sandbox.node.tools` describes it."""
 
 import atexit
+import fcntl
 import functools
 import itertools
 import json
@@ -106,8 +107,10 @@ def remembered(key: bytes, compute: Callable[[], list[Any]]) -> list[Any]:
     import hashlib  # slow, and few programs get here
 
     path = Path(os.environ["SIMULATED_CACHE"], hashlib.sha256(key).hexdigest())
-    if not path.exists():
-        draft = path.with_suffix(f".{os.getpid()}")
-        draft.write_text(json.dumps(compute()), encoding="utf-8")
-        draft.replace(path)
+    with path.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # they ask at the same time
+        if not path.exists():
+            draft = path.with_suffix(".draft")
+            draft.write_text(json.dumps(compute()), encoding="utf-8")
+            draft.replace(path)
     return list(json.loads(path.read_text(encoding="utf-8")))
