@@ -53,7 +53,9 @@ WARNINGS = {
 def run(tmp_path_factory):
     """One run over a fleet with a node for each fault, named after it."""
     broken = [*OF_NODES, *WARNINGS, "duplicate-uuid", "old-driver"]
-    nodes = [{"name": name} for name in ("twin", "all-well", *broken)]
+    nodes = [
+        {"name": name, "gpus": 4 if name in (*OF_NODES, "all-well") else 1} for name in ("twin", "all-well", *broken)
+    ]
     with sandbox(tmp_path_factory.mktemp("faults"), nodes, [f"{name}@{name}" for name in broken]) as cluster:
         config = {"timeouts": {"kernel": "8s"}, "expect": {"driver": ">=560"}}
         ended = cluster.run("--profile", "nightly", "-m", CORE, config=config)

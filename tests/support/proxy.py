@@ -62,7 +62,7 @@ def proxy(cluster, meddle=Request.forward):
         server.meddle, server.seen, server.target = meddle, [], cluster.api.server
         server.pool = urllib3.PoolManager(ca_certs=cluster.kubeconfig.with_name("ca.pem"), retries=False, maxsize=32)
         server.kubeconfig = cluster.token_kubeconfig(server=f"http://127.0.0.1:{server.server_port}")
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
             yield server
         finally:

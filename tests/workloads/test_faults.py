@@ -59,7 +59,8 @@ ODD = [
 ]
 RUNS = {
     ALL: "cpu-fallback wrong-gpu wrong-under-load out-of-memory cannot-add",
-    DENSENET: "triton-image-missing engine-build-fails triton-loses-count empty-trace warns cut",
+    DENSENET: "triton-image-missing engine-build-fails triton-loses-count",
+    "tensorrt or profiling": "empty-trace warns cut",
     "hardware": "overheats-under-load ecc-under-load diag-fails corrupt-interconnect needs-root skips cut-pair "
     "half-wired loose b300 unlisted too-new",
 }
