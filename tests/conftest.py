@@ -12,7 +12,7 @@ THOROUGH = (
     # What takes an installation, a cluster of its own kind or a large fleet.
     "results/test_benchmark_job.py::test_allure_report_is_one",
     "sandbox/test_kind.py",
-    "sandbox/test_mishaps.py::test_flood_of_output",
+    "sandbox/test_mishaps.py::test_flood_of_output_is_cut_and_memory",
     "sandbox/test_sandbox_itself.py",
     "scale/test_forks.py",
     "scale/test_large_fleet.py",
@@ -25,6 +25,7 @@ THOROUGH = (
     "kubelet/test_suites.py::test_device_fault_is_named[hang]",
     "kubelet/test_suites.py::test_device_fault_is_named[no-injection]",
     "kubelet/test_suites.py::test_device_fault_is_named[unhealthy]",
+    "kubelet/test_suites.py::test_flood_of_output",
     "kubelet/test_suites.py::test_image_that_cannot_be_pulled",
     "kubelet/test_suites.py::test_interrupt",
     "kubelet/test_suites.py::test_runtime_class_without_a_handler",

@@ -37,6 +37,7 @@ def test_healthy_machine_passes_and_missing_tools_are_listed(tmp_path):
     assert re.search(r"Listening on 127\.0\.0\.1:(?!11434)", (station.logs / "llm.log").read_text())
 
 
+@pytest.mark.thorough
 def test_every_workload_passes(tmp_path):
     station = Workstation(tmp_path, gpus=2)
     station.install("vectorAdd", *IMAGES)

@@ -143,6 +143,13 @@ def test_unwritable_report_folder_is_refused_before_anything_is_created(cluster)
     assert "cannot write reports to" in run.output
 
 
+def test_flood_of_output_is_an_error(cluster):
+    with cluster.changed("gpu-2", log_flood_mb=2):
+        run = cluster.run(*SMOKE, "--node", "gpu-2")
+    assert (run.code, run.check("cuda.vectoradd")["outcome"]) == (5, "error"), run
+    assert "cut at the limit of 4 MiB" in run.check("cuda.vectoradd")["message"]
+
+
 def test_flood_of_output_is_cut_and_memory_stays_flat(cluster):
     measure = "import resource as r, subprocess as s, sys; c = s.call(sys.argv[1:])"
     measure += "; print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss); sys.exit(c)"

@@ -23,7 +23,9 @@ def test_a_hung_node_holds_up_no_other_nodes_next_probe(cluster):
     with cluster.changed("gpu-1", states={0: {"kernels": "hang"}}):
         running = cluster.start("-m", "cuda or runtime", "--profile", "nightly", "--node", "gpu-1", "--node", "gpu-2")
         eventually(lambda: running.output.count("  gpu-2  ") >= 2)
-        hung = [each["spec"]["nodeName"] for each in cluster.probes("Running") if "survey" in each["metadata"]["name"]]
+        hung = eventually(
+            lambda: [x["spec"]["nodeName"] for x in cluster.probes("Running") if "survey" in x["metadata"]["name"]]
+        )
         os.killpg(running.process.pid, signal.SIGINT)
         run = running.end()
     assert hung == ["gpu-1"], run

@@ -19,7 +19,7 @@ from gpucert.sandbox.stack import cuda, dra, hami, injection
 from gpucert.sandbox.stack.injection import Grant
 
 NOTICE_SECONDS = 0.5
-"""A kubelet looks at its containers only now and then, so it never posts a state that passes sooner than this."""
+"""A container's state that passes sooner is not posted. A real kubelet, too, looks only now and then."""
 
 
 class PodWorker(Worker):
