@@ -17,10 +17,19 @@ ODD = {
 }
 # The scenarios' nodes share one DaemonSet of the device plugin, and homelab's has no runtime class.
 ODD |= {name: {**machine, "runtime_class": None} for name, machine in ODD.items() if machine["stack"] == "plugin"}
+APART = {"hami", "fleet-100", "fleet-1000"}
+"""HAMi's webhook takes over every GPU pod of its cluster, and the large fleets are copies of one plain node."""
+
+
+def kinds_of_node(name):
+    """Of nodes that are alike, the last."""
+    return {each.model_dump_json(exclude={"name"}): each for each in scenario.load(name).nodes}.values()
+
+
 NAMED = {
     f"{name}-{machine.name}": machine.model_dump(exclude={"name"})
-    for name in ("homelab", "talos", "mig", "gke", "nvidia-dra")
-    for machine in scenario.load(name).nodes
+    for name in sorted(scenario.NAMED.keys() - APART)
+    for machine in kinds_of_node(name)
 }
 
 
