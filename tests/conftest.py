@@ -9,7 +9,7 @@ from support.cluster import sandbox
 from support.kubelet import real_kubelet
 
 THOROUGH = (
-    # What takes an installation, a cluster of its own kind or a large fleet.
+    # What takes an installation, sandboxes of its own, Java, a hundred megabytes of logs or a large fleet.
     "results/test_benchmark_job.py::test_allure_report_is_one",
     "sandbox/test_kind.py",
     "sandbox/test_mishaps.py::test_flood_of_output_is_cut_and_memory",
