@@ -9,9 +9,9 @@ from gpucert.kube import labels, objects
 from gpucert.kube.access import Access
 from gpucert.kube.client import Api, ApiError
 from gpucert.kube.objects import Kind
-from gpucert.sandbox import Sandbox
 from gpucert.sandbox.model.machine import Scenario
 from gpucert.sandbox.model.scenario import strike
+from support import control_planes
 from support.cli import Running
 
 RUN_KINDS = ("PODS", "JOBS", "LEASES", "CONFIG_MAPS", "SECRETS", "QUOTAS", "PRIORITY_CLASSES", "NAMESPACES")
@@ -58,6 +58,12 @@ class Cluster:
         return [
             f"{k.resource}/{objects.name_of(each)}" for k in kinds for each in self.list(k, labelSelector=labels.RUN)
         ]
+
+    def expire(self, kind, namespace):
+        """Save the wait for a dead run's Lease, or its anchor Job, to run out."""
+        field = {objects.LEASES: "leaseDurationSeconds", objects.JOBS: "activeDeadlineSeconds"}[kind]
+        (found,) = self.list(kind, namespace)
+        self.api.patch(kind.path(namespace, objects.name_of(found)), {"spec": {field: 1}})
 
     def apply(self, *documents):
         """Create objects, given as dictionaries or as YAML. Returns their paths."""
@@ -116,7 +122,7 @@ def sandbox(folder, nodes, faults=(), **scenario):
     fleet = Scenario.model_validate({"nodes": nodes, **scenario})
     for fault in faults:
         strike(fleet, fault)
-    with Sandbox(fleet) as running:
+    with control_planes.lent(fleet) as running:
         yield Cluster(running.kubeconfig, folder, running)
 
 

@@ -4,10 +4,12 @@ import multiprocessing
 import os
 import sys
 
-PRELOADED = ("cli", "plugin", "workloads.card", "report.allure")
+import pytest
+
+from support import ROOT
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["xdist.plugin", "allure_pytest.plugin", *(f"gpucert.{each}" for each in PRELOADED)])
+_CONTEXT.set_forkserver_preload(["support.preloaded"])
 
 
 def _main(words, cwd, env, log):
@@ -29,7 +31,10 @@ class Forked(_CONTEXT.Process):
 
     def __init__(self, words, cwd, env, log):
         super().__init__(target=_main, args=(words, cwd, env, log))
-        self.start()
+        with pytest.MonkeyPatch.context() as patch:  # the first start also starts the server
+            patch.setenv("PYTHONPATH", str(ROOT / "tests"), prepend=os.pathsep)
+            patch.delenv("PYTEST_ADDOPTS", raising=False)
+            self.start()
 
     def poll(self):
         return self.exitcode

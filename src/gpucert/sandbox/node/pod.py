@@ -7,6 +7,7 @@ import asyncio
 import base64
 import contextlib
 import shutil
+import time
 from pathlib import Path
 
 from gpucert.sandbox.node.client import Obj, now
@@ -16,6 +17,9 @@ from gpucert.sandbox.node.emulated import Node, Occupant
 from gpucert.sandbox.node.worker import Worker, container_status, terminated, waiting
 from gpucert.sandbox.stack import cuda, dra, hami, injection
 from gpucert.sandbox.stack.injection import Grant
+
+NOTICE_SECONDS = 0.5
+"""A container's state that passes sooner is not posted. A real kubelet, too, looks only now and then."""
 
 
 class PodWorker(Worker):
@@ -76,8 +80,13 @@ class PodWorker(Worker):
     async def _run_to_its_end(self, gpus: dict[str, Grant]) -> None:
         work, deletion = asyncio.create_task(self._run(gpus)), asyncio.create_task(self._deleted.wait())
         deadline = self._spec.get("activeDeadlineSeconds")
-        done, _ = await asyncio.wait([work, deletion], timeout=deadline, return_when=asyncio.FIRST_COMPLETED)
-        deletion.cancel()
+        try:
+            done, _ = await asyncio.wait([work, deletion], timeout=deadline, return_when=asyncio.FIRST_COMPLETED)
+        except asyncio.CancelledError:  # the fleet is ending
+            work.cancel()
+            raise
+        finally:
+            deletion.cancel()
         if work in done:
             return work.result()
         while self.node.machine.runtime == "never-stops" or self.node.machine.kubelet == "stopped":
@@ -190,11 +199,13 @@ class PodWorker(Worker):
             await container.stop(self._grace)
             return await self._record_exit(name)
         command = spec.get("readinessProbe", {}).get("exec", {}).get("command")
+        noticed = time.monotonic() + NOTICE_SECONDS
         while command and container.running and not await container.succeeds(command):
-            await self._post()
+            if time.monotonic() > noticed:
+                await self._post()
             await asyncio.sleep(0.1)
         self._ready.add(name)
-        if container.running or not command:
+        if container.running if command else await container.outlasts(NOTICE_SECONDS):
             await self._post()
         await self._record_exit(name)
         if any("terminated" not in state for state in self._states.values()):
