@@ -14,7 +14,6 @@ THOROUGH = (
     "sandbox/test_kind.py",
     "sandbox/test_mishaps.py::test_flood_of_output_is_cut_and_memory",
     "sandbox/test_sandbox_itself.py",
-    "scale/test_forks.py",
     "scale/test_large_fleet.py",
     # A claim that `make test` holds too, on older releases of Kubernetes,
     "platform/test_claims.py::test_life_cycle[1.32",

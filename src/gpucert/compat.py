@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
@@ -100,6 +101,7 @@ RENAMED = {
     "Retest": "FleetRunner",
     "Tally": "ResultCollector",
     "Trail": "Evidence",
+    "ailment": "where_stuck",
 }
 
 
@@ -107,7 +109,9 @@ def former_names(module: str) -> Callable[[str], Any]:
     """The `__getattr__` of a module that has lost names to others."""
 
     def find(name: str) -> Any:
-        for successor in () if name.startswith("__") else MOVED[module.removeprefix("gpucert.")].split():
+        # `from package import module` asks here first, and must import nothing else.
+        own = name.startswith("__") or (hasattr(sys.modules[module], "__path__") and find_spec(f"{module}.{name}"))
+        for successor in () if own else MOVED[module.removeprefix("gpucert.")].split():
             names = vars(importlib.import_module(f"gpucert.{successor}"))
             for each in (name, RENAMED.get(name, name)):
                 if each in names:

@@ -35,8 +35,10 @@ def allure_results(run):
 
 
 def essence(run):
-    """Without what differs between any two runs: times, and logs, which are named after pods."""
-    checks = [{k: v for k, v in each.items() if k not in ("seconds", "logs")} for each in run.result["checks"]]
+    """Without what differs between any two runs: times, and evidence, which is named after pods."""
+    checks = [
+        {k: v for k, v in each.items() if k not in ("seconds", "logs", "evidence")} for each in run.result["checks"]
+    ]
     return checks, [run.result[key] for key in ("verdict", "causes", "coverage", "nodes")]
 
 

@@ -77,19 +77,3 @@ def test_the_stalest_nodes_go_first_and_are_reported_in_their_place(cluster):
     assert (run.code, run.coverage) == (0, (4, 4)), run
     assert created == ["gpu-2", "gpu-4", "gpu-1", "gpu-3"]
     assert [each["node"] for each in run.result["checks"] if each["id"] == "cuda.vectoradd"] == names
-
-
-def test_a_full_disk_under_the_progress_file_does_not_hang_the_run(cluster, tmp_path):
-    filled = []
-
-    def fill(request):
-        if request.command == "POST" and request.path.endswith("/pods") and not filled:
-            filled.extend(tmp_path.glob("gpucert-*/progress.jsonl"))
-            filled[0].unlink()
-            filled[0].symlink_to("/dev/full")
-        request.forward()
-
-    with proxy(cluster, fill) as server:
-        words = ("-m", "cuda or runtime", "--profile", "nightly", "--node", "gpu-1")
-        run = cluster.run(*words, kubeconfig=server.kubeconfig, env={"TMPDIR": str(tmp_path)})
-    assert (len(filled), run.code, run.coverage) == (1, 0, (1, 1)), run

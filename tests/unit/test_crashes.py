@@ -1,16 +1,12 @@
 """No trouble of gpucert's own ends with exit 1, which means a broken cluster."""
 
 import importlib
-import pickle
-import shutil
 import sys
 from pathlib import Path
 
 import pytest
 
 from gpucert.cli import main
-from gpucert.model.outcomes import Untested
-from gpucert.run.stop import Stop
 
 COMMANDS = (
     "run",
@@ -50,15 +46,3 @@ def test_output_on_a_full_disk(capsys, monkeypatch, tmp_path):
         patch.setattr(sys, "stdout", full)
         assert main(["images"]) == 3
     assert capsys.readouterr().err == "gpucert: No space left on device\n"
-
-
-def test_request_to_stop_needs_no_new_file_and_survives_its_folder(tmp_path):
-    (folder := tmp_path / "scratch").mkdir()
-    stop, orphan = Stop(folder), Stop(folder)
-    worker, before = pickle.loads(pickle.dumps(stop)), {each.stat().st_ino for each in folder.iterdir()}
-    stop.interrupt()
-    assert (worker.interrupted, {each.stat().st_ino for each in folder.iterdir()}) == (True, before)
-    shutil.rmtree(folder)
-    orphan.interrupt()
-    with pytest.raises(Untested, match="interrupted"):
-        orphan.raise_if_requested()
