@@ -21,10 +21,10 @@ test-fast: setup
 	$(PYTEST) -n 3 -m 'not control_plane and not thorough'
 
 test: setup
-	$(PYTEST) -n 5 -m 'not thorough'
+	$(PYTEST) -n 4 -m 'not thorough'
 
 test-all: setup
-	$(PYTEST) -n 5
+	$(PYTEST) -n 4
 
 test-kubelet: setup
 	$(BIN)/pytest -m kubelet -ra

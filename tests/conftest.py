@@ -11,6 +11,7 @@ from support.kubelet import real_kubelet
 THOROUGH = (
     # What takes an installation, sandboxes of its own, Java, a hundred megabytes of logs or a large fleet.
     "results/test_benchmark_job.py::test_allure_report_is_one",
+    "results/test_nightly_job.py::test_command_of_the_job",
     "sandbox/test_kind.py",
     "sandbox/test_mishaps.py::test_flood_of_output_is_cut_and_memory",
     "sandbox/test_sandbox_itself.py",
@@ -18,6 +19,9 @@ THOROUGH = (
     # A claim that `make test` holds too, on older releases of Kubernetes,
     "platform/test_claims.py::test_life_cycle[1.32",
     "platform/test_claims.py::test_life_cycle[1.33",
+    # with another model,
+    "workloads/test_models.py::test_an_onnx_file",
+    "workloads/test_models.py::test_downloaded_weights",
     # on a real kubelet,
     "kubelet/test_suites.py::test_crashing_operand",
     "kubelet/test_suites.py::test_device_fault_is_named[allocation-refused]",
@@ -29,7 +33,10 @@ THOROUGH = (
     "kubelet/test_suites.py::test_interrupt",
     "kubelet/test_suites.py::test_runtime_class_without_a_handler",
     # or with workers.
+    "own_checks/test_runs.py::test_worker_with_no_node",
+    "sandbox/test_outputs.py::test_mishap_gives_one_line_and_exit_3[crash-2",
     "sandbox/test_outputs.py::test_mishap_gives_one_line_and_exit_3[fills-2",
+    "sandbox/test_runs.py::test_pytest_with_workers_runs_an_item",
     "sandbox/test_runs.py::test_two_workers_give",
     "scale/test_pace.py::test_workers_share",
 )

@@ -43,7 +43,7 @@ def test_a_second_round_clears_the_partner_and_a_busy_node_is_named(cluster):
 
 
 def test_after_workers_it_leaves_out_the_node_that_failed_its_own_check(cluster):
-    run = cluster.run(*TOY, "-m", "toy or cuda", "-k", "toy.pairs or vectoradd", "-n", "2")
+    run = cluster.run(*TOY, "-m", "toy or cuda", "-k", "toy.pairs or vectoradd", "-n", "1")
     outcomes = {each["node"]: each["outcome"] for each in run.result["checks"] if each["id"] == "toy.pairs"}
     assert outcomes == dict.fromkeys([None, *"abc"], "passed") | {"d": "blocked", "e": "untested"}
     assert verdicts(run)[0] == ("d", "fail")

@@ -117,7 +117,7 @@ def test_no_marker_reaches_an_output_of_a_failing_run_or_of_pytest(cluster, tmp_
     with proxy(cluster, webhook) as server:
         url, kubeconfig = with_password(cluster, server)
         config = marked(tmp_path, url, exit_code=1) | {"namespace": "default", "keep_runs": 1}
-        words = ("-m", "own", "--checks", tmp_path / "test_mine.py", "-n", "2", "-p", "no:cacheprovider", "-rA")
+        words = ("-m", "own", "--checks", tmp_path / "test_mine.py", "-n", "1", "-p", "no:cacheprovider", "-rA")
         run = gpucert(
             cluster.folder,
             *(ROOT / "suites/own", *words, "--kubeconfig", kubeconfig, "--junitxml", "reports/pytest.xml"),

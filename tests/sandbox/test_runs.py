@@ -188,7 +188,7 @@ def test_expectations(cluster, expect, code):
 
 def test_no_gpu_is_incomplete_and_a_failure_if_some_are_expected(tmp_path):
     with sandbox(tmp_path, [{"name": "cpu-1", "gpus": 0}]) as empty:
-        plain, expecting = empty.run("-n", "2"), empty.run(config={"expect": {"gpus": 8}})
+        plain, expecting = empty.run("-n", "1"), empty.run(config={"expect": {"gpus": 8}})
     assert (plain.code, plain.coverage, expecting.code) == (5, (0, 0), 1), plain
     assert "No GPU was found" in plain.output
 

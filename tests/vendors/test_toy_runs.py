@@ -33,7 +33,7 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def everywhere(cluster):
-    return cluster.run("--checks", TOY, "-m", "toy", "-n", "2")
+    return cluster.run("--checks", TOY, "-m", "toy", "-n", "1")
 
 
 def test_healthy_toys_pass_beside_other_gpus(cluster):
