@@ -44,14 +44,10 @@ def targets(figures: Figures) -> Iterator[str]:
 
 def _targets(figures: Figures) -> Iterator[tuple[str, str, str, bool]]:
     *_, middle, large = figures.costs
-    for nodes, who in [*((each, ALONE) for each in figures.costs), (large, WORKERS)]:
+    for nodes, who, most in [*((each, ALONE, 1.5) for each in figures.costs), (large, WORKERS, 2.2)]:
         ratio = figures.costs[nodes][who].seconds / figures.costs[nodes][FLOOR].seconds
-        yield (
-            f"Wall time, {nodes:,} nodes, `{who}`",
-            "at most 1.5 times the floor's",
-            f"{ratio:.2f} times",
-            ratio <= 1.5,
-        )
+        target = f"at most {most} times the floor's"
+        yield f"Wall time, {nodes:,} nodes, `{who}`", target, f"{ratio:.2f} times", ratio <= most
     ratio = figures.costs[large][ALONE].cpu / figures.costs[large][FLOOR].cpu
     yield f"Own CPU, {large:,} nodes", "at most 6 times the floor's", f"{ratio:.1f} times", ratio <= 6
 

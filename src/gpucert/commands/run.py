@@ -8,7 +8,10 @@ import pytest
 
 import gpucert.suites
 
-_UNUSED = ("terminal", "cacheprovider", "logging", "faulthandler", "unraisableexception", "threadexception")
+_UNUSED = (
+    *("terminal", "cacheprovider", "logging", "faulthandler", "unraisableexception", "threadexception"),
+    *("setuponly", "setupplan", "doctest", "pastebin"),
+)
 """pytest's own plugins. Its terminal would keep three reports of each item to the end."""
 
 

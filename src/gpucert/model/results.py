@@ -65,12 +65,12 @@ class CheckResult(BaseModel):
     message: str = ""
     layer: Layer | None = None
     requirement: str = ""
-    gpus: dict[str, GpuOutcome] = {}
+    gpus: dict[str, GpuOutcome] = Field(default_factory=dict)
     """By UUID, where the check can tell GPUs apart."""
-    stands_for: list[str] = []
+    stands_for: list[str] = Field(default_factory=list)
     """The nodes that this one was checked on behalf of, itself included."""
-    warnings: list[str] = []
-    notes: list[str] = []
+    warnings: list[str] = Field(default_factory=list)
+    notes: list[str] = Field(default_factory=list)
     """What the check leaves open even when it passes."""
     unavailable: bool = False
     """Untested because the GPUs were in other hands."""
@@ -78,15 +78,15 @@ class CheckResult(BaseModel):
     """And not because they were busy: the node or the probe was taken away."""
     waived: bool = False
     """All that went wrong on its node, or on the nodes that it blames, is waived."""
-    waived_on: list[str] = []
+    waived_on: list[str] = Field(default_factory=list)
     """The nodes on which a waiver covers it whole, whatever its outcome."""
     recent: bool = False
     """Untested, but its GPUs passed it within `expect.max_age`."""
-    blamed: list[str] = []
+    blamed: list[str] = Field(default_factory=list)
     """The nodes that a check of the whole cluster failed on."""
-    logs: dict[str, str] = {}
+    logs: dict[str, str] = Field(default_factory=dict)
     """The outputs among `evidence`, by name. A result of an earlier release has only these."""
-    evidence: list[Exhibit] = []
+    evidence: list[Exhibit] = Field(default_factory=list)
     """Of a check that failed or could not ask."""
     seconds: float = 0
 

@@ -225,5 +225,5 @@ def _yes(element: Element, *paths: str) -> bool | None:
 
 def sections(text: str) -> dict[str, str]:
     """Each card's own part of the XML, by the UUID in it, without the indentation."""
-    found = ((re.search(r"<uuid>(.*?)</uuid>", each), each) for each in re.findall(r"(?s)<gpu[ >].*?</gpu>", text))
-    return {uuid[1]: re.sub(r"\n\s+", "\n", each) for uuid, each in found if uuid}
+    parts = (f"<gpu {each.partition('</gpu>')[0]}</gpu>" for each in text.replace("\t", "").split("<gpu ")[1:])
+    return {each.partition("<uuid>")[2].partition("</uuid>")[0]: each for each in parts}

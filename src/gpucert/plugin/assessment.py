@@ -112,6 +112,8 @@ class Assessment:
 
     def _weigh(self, own: Problem | None, gpu: str | None) -> Problem | None:
         """What one call of the test comes to, with its subtests."""
+        if not (own or self._of_parts):
+            return None
         problems, self._of_parts = [*self._of_parts, *filter(None, [own])], []
         if self.check.finding is None:
             for each in problems:

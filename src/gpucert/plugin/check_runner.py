@@ -103,11 +103,14 @@ class CheckRunner:
             _add_exhibits(result, shown)
         record = Record(
             check=result,
-            suspicions=assessment.suspicions + fleet_results.in_the_way(assessment.rounds, assessment.check.vendor),
+            suspicions=assessment.suspicions,
             sightings=[(each.node, each.sighting) for each in evidence if each.sighting],
             measurements=[measurement for each in evidence for measurement in each.measurements],
-            of_nodes=fleet_results.of_nodes(result, assessment.rounds),
+            of_nodes=[],
         )
+        if rounds := assessment.rounds:
+            record.suspicions += fleet_results.in_the_way(rounds, assessment.check.vendor)
+            record.of_nodes = fleet_results.of_nodes(result, rounds)
         self._recorder.describe(result, shown, record.of_nodes)
         for each in evidence:  # told once is enough
             each.sighting, each.measurements = None, []

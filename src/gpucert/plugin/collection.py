@@ -20,13 +20,15 @@ from gpucert.run.plan import Plan
 
 T = TypeVar("T")
 
+_CHECK = pytest.StashKey[Check]()
 HALTED = pytest.StashKey[Problem]()
 """How an item ends, where that is known before it runs. No probe runs for its sake."""
 
 
 def check_of(item: pytest.Item) -> Check | None:
-    mark = item.get_closest_marker("gpucert")
-    return mark.args[0] if mark else None
+    if _CHECK not in item.stash and (mark := item.get_closest_marker("gpucert")):
+        item.stash[_CHECK] = mark.args[0]
+    return item.stash.get(_CHECK, None)
 
 
 def node_of(item: pytest.Item) -> str | None:

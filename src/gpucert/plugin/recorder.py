@@ -10,6 +10,7 @@ import uuid
 from collections import Counter
 from collections.abc import Generator
 from pathlib import Path
+from typing import Any
 
 import allure
 import allure_commons
@@ -29,6 +30,7 @@ class Recorder:
         self._writer, self._cluster = Writer(run_folder), cluster
         self._calls = AllureCalls(self._writer)
         self._histories: Counter[str | None] = Counter()
+        self._declared: dict[str, dict[str, Any]] = {}
         self._mirrored = bool(config.getoption("--alluredir", None))
         config.pluginmanager.register(self)
         allure_commons.plugin_manager.register(self._calls)
@@ -37,7 +39,7 @@ class Recorder:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         self._item = item
-        self._calls.test = self._test = _begun(item, node_of(item))
+        self._calls.test = self._test = self._begun(node_of(item))
         try:
             return (yield)
         finally:
@@ -55,10 +57,24 @@ class Recorder:
         self._calls.test = None
         self._writer.describe(self._test, check, evidence, self._cluster)
         for each in of_nodes:
-            self._writer.describe(test := _begun(self._item, each.node), each, [], self._cluster)
+            self._writer.describe(test := self._begun(each.node), each, [], self._cluster)
             self._end(test)
         if self._mirrored:
             self._mirror(check)
+
+    def _begun(self, node: str | None) -> model2.TestResult:
+        item = self._item
+        if (function := item.nodeid.partition("[")[0]) not in self._declared:
+            self._declared[function] = _declared(function, item)
+        common = self._declared[function]
+        return model2.TestResult(
+            item.name,
+            start=now(),
+            uuid=str(uuid.uuid4()),
+            historyId=_digest(item.nodeid),
+            parameters=[model2.Parameter("node", repr(node))] if node else [],
+            **common | {"labels": [*common["labels"]], "links": [*common["links"]]},
+        )
 
     def _mirror(self, check: CheckResult) -> None:
         """With --alluredir, allure-pytest records the item too."""
@@ -77,28 +93,24 @@ class Recorder:
         self._writer.write_item(test)
 
 
-def _begun(item: pytest.Item, node: str | None) -> model2.TestResult:
-    path, _, name = item.nodeid.partition("[")[0].partition("::")
+def _declared(function: str, item: pytest.Item) -> dict[str, Any]:
+    """What the items of one function have in common."""
+    path, _, name = function.partition("::")
     package = path.removesuffix(".py").replace("/", ".")
-    labels = [model2.Label("package", package), model2.Label("framework", "pytest")]
-    links = []
+    labels, links = [model2.Label("package", package), model2.Label("framework", "pytest")], []
     for mark in item.iter_markers():  # those that Allure's decorators set
         if mark.name == "allure_label":
             labels += [model2.Label(mark.kwargs["label_type"], each) for each in mark.args]
         elif mark.name == "allure_link":
             links.append(model2.Link(mark.kwargs["link_type"], mark.args[0], mark.kwargs["name"]))
-    return model2.TestResult(
-        item.name,
-        start=now(),
-        uuid=str(uuid.uuid4()),
-        historyId=_digest(item.nodeid),
-        testCaseId=_digest(f"{package}#{name}"),
-        fullName=f"{package}#{name}",
-        titlePath=path.split("/"),
-        parameters=[model2.Parameter("node", repr(node))] if node else [],
-        labels=labels,
-        links=links,
-    )
+    full = f"{package}#{name}"
+    return {
+        "testCaseId": _digest(full),
+        "fullName": full,
+        "titlePath": path.split("/"),
+        "labels": labels,
+        "links": links,
+    }
 
 
 def _digest(text: str) -> str:

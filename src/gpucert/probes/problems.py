@@ -50,7 +50,8 @@ def rank(problem: Problem) -> tuple[int, bool]:
 
 def worst(problems: Iterable[object]) -> Problem | None:
     """Whatever is no problem is passed over."""
-    return min((each for each in problems if isinstance(each, Problem)), key=rank, default=None)
+    found = [each for each in problems if isinstance(each, Problem)]
+    return min(found, key=rank) if found else None
 
 
 def _words(error: BaseException) -> str:

@@ -48,7 +48,8 @@ class Live:
     def check(self, check: CheckResult) -> None:
         self._done += 1
         self._total = max(self._total, self._done)  # the gate joins late
-        self._bar.update(self._task, total=self._total, completed=self._done)
+        if not self._bar.disable:
+            self._bar.update(self._task, total=self._total, completed=self._done)
         if check.outcome == "failed":
             self._fault(check.node, check.id, check.message)
 
