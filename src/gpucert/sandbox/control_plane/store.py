@@ -1,11 +1,14 @@
 """etcd, through its JSON gateway. Deleting there waits for no finalizer, grace period or webhook."""
 
+from base64 import b64encode
+
 import urllib3
 
 from gpucert.common.errors import GpucertError
 from gpucert.sandbox.node.client import Obj
 
-_EVERY_KEY = {"key": "AA==", "range_end": "AA==", "keys_only": True}
+_OBJECTS = {"key": b64encode(b"/registry/").decode(), "range_end": b64encode(b"/registry0").decode(), "keys_only": True}
+"""Not the API server's note of its last compaction. If that goes, it panics at the next one, five minutes later."""
 _MOST_OPERATIONS = 128
 """In one transaction, by etcd's default."""
 
@@ -16,7 +19,7 @@ class Store:
 
     def keys(self) -> set[str]:
         """In base64, as the gateway takes them."""
-        return {each["key"] for each in self._call("range", _EVERY_KEY)["kvs"]}
+        return {each["key"] for each in self._call("range", _OBJECTS)["kvs"]}
 
     def delete(self, keys: set[str]) -> None:
         operations = [{"request_delete_range": {"key": each}} for each in keys]
