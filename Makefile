@@ -5,13 +5,21 @@ PYTEST := $(BIN)/pytest --dist loadfile --no-loadscope-reorder -ra
 # The tests start hundreds of processes, and each would compile gpucert anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo test-fast test test-all test-kubelet test-gpu bench lint types
+.PHONY: setup pytorch demo test-fast test test-all test-kubelet test-gpu bench lint types
 
 setup: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --editable '.[dev,kind]'
+	touch $@
+
+# For the one test that runs the fabric's script on real PyTorch. It is large, and so has an environment of its own.
+pytorch: .venv/pytorch/installed
+
+.venv/pytorch/installed: | setup
+	$(PYTHON) -m venv .venv/pytorch
+	.venv/pytorch/bin/python -m pip install --quiet 'torch>=2.4' numpy
 	touch $@
 
 demo: setup
@@ -23,7 +31,7 @@ test-fast: setup
 test: setup
 	$(PYTEST) -n 4 -m 'not thorough'
 
-test-all: setup
+test-all: setup pytorch
 	$(PYTEST) -n 4
 
 test-kubelet: setup

@@ -22,6 +22,9 @@
 
 # timeouts: {schedule: 1m, pull: 30m, start: 3m, run: 10m}
 
+# Where gpucert does not find the fabric between nodes by itself. See docs/fabric.md.
+# fabric: {resources: {rdma/ib: 8}, as_root: false}
+
 # Pods of your own, run on every GPU. See docs/writing-checks.md.
 # checks: []
 

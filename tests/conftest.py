@@ -45,6 +45,7 @@ THOROUGH = (
 LONGEST = (
     "sandbox/test_sandbox_itself.py",
     "kubelet/test_suites.py",
+    "fabric/test_faults.py",
     "platform/test_healthy.py",
     "platform/test_faults.py",
     "workloads/test_faults.py",
@@ -56,6 +57,8 @@ LONGEST = (
     "sandbox/test_faults.py",
     "sandbox/test_tenants.py",
     "field/test_fleet.py",
+    "fabric/test_training.py",
+    "machines/test_links_and_burn.py",
     "platform/test_drills.py",
     "field/test_replay.py",
     "own_checks/test_runs.py",

@@ -5,3 +5,4 @@ spec:
       command: [/bin/sh, /gpucert/survey.sh]
       env:
         - {name: SAMPLE, value: /cuda-samples/sample}
+        - {name: RDMA_ROOT, value: /sys/class/infiniband}

@@ -20,9 +20,12 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
   - {apiGroups: [resource.k8s.io], resources: [resourceslices, resourceclaims, devicetaintrules], verbs: [list]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list]}
+  - {apiGroups: [k8s.cni.cncf.io], resources: [network-attachment-definitions], verbs: [list]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list]}
   - {apiGroups: [nvidia.com], resources: [clusterpolicies, gpuclusters], verbs: [list]}
   - {apiGroups: [""], resources: [limitranges], verbs: [list]}
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list]}
   # What a run creates.
   - {apiGroups: [""], resources: [namespaces], verbs: [create, get, list, watch, delete]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [create, get, list, delete]}
@@ -34,6 +37,7 @@ rules:
   - {apiGroups: [batch], resources: [jobs], verbs: [create, get, patch, delete, deletecollection]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [create, get, delete, deletecollection]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, watch]}
+  - {apiGroups: [resource.nvidia.com], resources: [computedomains], verbs: [create, get, delete, deletecollection]}
   # Only if `pull_secrets` is set:
   # - {apiGroups: [""], resources: [secrets], verbs: [create, get, deletecollection]}
 ---

@@ -24,10 +24,12 @@ rules:
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   - {apiGroups: [""], resources: [events], verbs: [watch]}
   - {apiGroups: [""], resources: [limitranges], verbs: [list]}
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list]}
   - {apiGroups: [""], resources: [configmaps, resourcequotas], verbs: [create, get, delete, deletecollection]}
   - {apiGroups: [batch], resources: [jobs], verbs: [create, get, patch, delete, deletecollection]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [create, get, delete, deletecollection]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, watch]}
+  - {apiGroups: [resource.nvidia.com], resources: [computedomains], verbs: [create, get, delete, deletecollection]}
   # Only if `pull_secrets` names another namespace, in which it also needs to get them:
   # - {apiGroups: [""], resources: [secrets], verbs: [create, get, deletecollection]}
 ---
@@ -52,6 +54,8 @@ rules:
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
   - {apiGroups: [resource.k8s.io], resources: [resourceslices, resourceclaims, devicetaintrules], verbs: [list]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list]}
+  - {apiGroups: [k8s.cni.cncf.io], resources: [network-attachment-definitions], verbs: [list]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list]}
   - {apiGroups: [nvidia.com], resources: [clusterpolicies, gpuclusters], verbs: [list]}
 ---

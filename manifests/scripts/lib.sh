@@ -60,6 +60,17 @@ visible() (
     echo "$1"
 )
 
+# Print each RDMA port that the pod can see, as gpucert.parsers.rdma_ports reads it. Some counters refuse to be read.
+list_ports() (
+    cd "$RDMA_ROOT" 2>/dev/null || exit 0
+    grep -s -H . */board_id
+    for port in */ports/*; do
+        grep -s -H . "$port/state" "$port/rate" "$port/link_layer" "$port"/counters/*error* "$port/counters/link_downed" \
+            "$port"/hw_counters/*_err
+    done
+    exit 0
+)
+
 # End the transcript. A holding probe then keeps its GPUs until it is deleted, or its time is up.
 finish() {
     echo '##gpucert done'

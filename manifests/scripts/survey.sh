@@ -3,6 +3,8 @@
 record list list_devices || finish
 record status timeout "$KERNEL_SECONDS" nvidia-smi -q -x
 record topology timeout "$KERNEL_SECONDS" nvidia-smi topo -m
+record nvlinks timeout "$KERNEL_SECONDS" nvidia-smi nvlink -s
+[ -z "${READ_PORTS:-}" ] || record ports list_ports
 
 [ -z "${NO_CUDA:-}" ] || finish
 
@@ -10,8 +12,22 @@ record topology timeout "$KERNEL_SECONDS" nvidia-smi topo -m
 set -- $devices
 [ "$#" -le "$SLOTS" ] || finish
 
+working=''
 for device; do
     export CUDA_VISIBLE_DEVICES="$(visible "$device")"
-    record "vectoradd $device" timeout -k 5 "$KERNEL_SECONDS" "$SAMPLE"
+    record "vectoradd $device" timeout -k 5 "$KERNEL_SECONDS" "$SAMPLE" && working="$working $device"
 done
+[ -n "${UNDER_LOAD:-}" ] || finish
+
+# A PCIe link may drop while its card rests, so keep each card at work for a moment, and read the links meanwhile.
+. "$SCRIPTS/watch.sh"
+for device in $working; do
+    export CUDA_VISIBLE_DEVICES="$(visible "$device")"
+    until [ -e "$SCRATCH/stop" ]; do timeout -k 5 "$KERNEL_SECONDS" "$SAMPLE" >/dev/null 2>&1; sleep 0.1; done &
+done
+begin_watching 1
+sleep 2
+end_watching
+: >"$SCRATCH/stop"
+wait
 finish

@@ -11,6 +11,7 @@ from gpucert.fixtures.survey import MISCOUNT, Survey
 from gpucert.model.outcomes import ClusterFault, Finding, NotApplicable
 from gpucert.parsers.smi_xml import GpuStatus
 from gpucert.run.plan import Plan
+from gpucert.workloads import nvlinks
 
 suite = Suite("driver", order=20, profiles=PROFILES[:3])
 
@@ -93,6 +94,21 @@ def test_gpu_has_joined_a_healthy_fabric(gpu: GpuStatus) -> None:
     assert not gpu.fabric_faults, some(gpu.fabric_faults)
     if gpu.fabric_doubts:
         warn(some(gpu.fabric_doubts))
+
+
+@suite.check("nvlink", findings.NVLINK_DOWN)
+def test_no_nvlink_is_down(gpu: GpuStatus) -> None:
+    """A GPU must have as many NVLinks up as any card of its model in the node. One with no bridge needs none."""
+    if not gpu.nvlinks or (not gpu.nvlinks.up and (nvlinks.needs_a_bridge(gpu.name) or gpu.cards_in_node == 1)):
+        raise NotApplicable("the card has no NVLink in use")
+    if not gpu.nvlinks_of_peers:
+        return warn("every NVLink is down, here and on the node's other free cards")
+    down = f" (down: {some(map(str, gpu.nvlinks.down))})" if gpu.nvlinks.down else ""
+    said = f"{gpu.nvlinks.up} NVLinks are up{down}, and its peers have {gpu.nvlinks_of_peers}"
+    if gpu.nvlinks.up < gpu.nvlinks_of_peers and nvlinks.may_differ(gpu.name, gpu.cards_in_node):
+        return warn(f"{said}, as is usual in a machine that has a part of a board")
+    assert gpu.nvlinks.up >= gpu.nvlinks_of_peers, said
+    return None
 
 
 @suite.check("mig", findings.EMPTY_MIG)

@@ -4,10 +4,10 @@ from collections import defaultdict
 
 from gpucert.checks import Culprit, Culprits, Suite, note, warn
 from gpucert.common.text import count, some
-from gpucert.gate import thresholds, wording
+from gpucert.gate import gaps, thresholds, wording
 from gpucert.gate.baseline import common_context, differences
 from gpucert.gate.judgement import LEAST_PEERS
-from gpucert.gate.series import comparable
+from gpucert.gate.series import with_peers
 from gpucert.model.outcomes import Finding, NotApplicable, Untested
 from gpucert.model.results import Comparison
 from gpucert.plugin.gating import Performance
@@ -38,6 +38,8 @@ def test_figures_are_within_the_thresholds(performance: Performance, plan: Plan)
 @suite.check("baseline", BELOW_BASELINE)
 def test_no_gpu_is_slower_than_the_baseline(performance: Performance) -> None:
     """Neither one GPU nor the fleet may be slower than the baseline by more than noise and tolerance explain."""
+    if performance.baseline and (newer := gaps.newer_than(performance.baseline, performance.gated.series)):
+        note(f"The baseline has no figure of {some(newer)}; accept a run to gate on them.")
     if not (performance.baseline and (comparisons := performance.gated.against("baseline"))):
         raise NotApplicable("the baseline has none of the measurements" if performance.baseline else "no --baseline")
     accepted = {each.key: each.context for each in performance.baseline.entries}
@@ -58,7 +60,7 @@ def test_no_gpu_is_slower_than_its_peers(performance: Performance, plan: Plan) -
     """No GPU may be slower than the identical ones of the same run by more than noise and tolerance explain."""
     if not plan.config.gate.peers:
         raise NotApplicable("gate.peers is off")
-    comparisons, series = performance.gated.against("peers"), comparable(performance.gated.series)
+    comparisons, series = performance.gated.against("peers"), with_peers(performance.gated.series)
     if unjudged := len(series) - len(comparisons):
         note(f"Too few peers to judge {unjudged} of {count(len(series), 'metric')}: it takes {LEAST_PEERS} alike.")
     if not comparisons:

@@ -1,19 +1,37 @@
-"""DCGM's diagnostic, an all-reduce within the node, and a burn-in."""
+"""DCGM's diagnostic, an all-reduce and copies within the node, and a burn-in."""
 
 from gpucert.checks import Suite, note, warn
 from gpucert.common.text import some
 from gpucert.fixtures import health
 from gpucert.fixtures.burn import Readings
+from gpucert.fixtures.copies import NO_COPY, CardCopies
 from gpucert.fixtures.diag import DIAG_FAILS, MODEL_BOUND, NEVER_SET_UP
 from gpucert.fixtures.nccl import NO_ALL_REDUCE, Reduction
-from gpucert.model.outcomes import ClusterFault, Untested
+from gpucert.inventory.node import GpuNode
+from gpucert.model.outcomes import ClusterFault, Finding, NotApplicable, Untested
 from gpucert.parsers.dcgmi_diag import PERSISTENCE_MODE, Diagnostic, DiagTest
+from gpucert.plugin import omissions
 from gpucert.run.plan import Plan
 from gpucert.workloads import findings
+from gpucert.workloads.links import WORSE_LINK
 
 suite = Suite("hardware", order=150, profiles=("nightly", "benchmark"), subject="pool")
 
-FABRIC = "The fabric between nodes was not tested: the all-reduce stays within each node."
+FABRIC = omissions.FABRIC
+SLOW_COPY = Finding(
+    "hardware",
+    "A GPU copies much more slowly than its peers",
+    "On {node}: nvidia-smi topo -m; nvidia-smi nvlink -s; lspci -vv, for the GPU and the switches above it",
+)
+NOISY_LINK = Finding(
+    "hardware",
+    "A GPU's NVLink or PCIe link has errors under load",
+    "kubectl cordon {node}; then on it: nvidia-smi nvlink -e; dmesg | grep -i -e xid -e aer; have the card reseated",
+)
+SLOW_SHARE, DOUBTFUL_SHARE = 0.6, 0.8
+MOST_REPLAYS, MOST_ERRORS_A_SECOND = 80, 100
+"""DCGM's limits: of PCIe replays in one test, and of NVLink errors that a link corrects by itself."""
+THIN_MARGIN_C = 5
 SAME_FAULT = {
     "driver.ecc": (4, 57, 103, 106),
     "driver.row_remap": (6, 7, 8, 80, 83, 84, 85, 132),
@@ -51,7 +69,6 @@ def test_dcgm_diagnostic_passes(diagnostic: Diagnostic, plan: Plan) -> None:
 @suite.check("nccl", NO_ALL_REDUCE)
 def test_all_reduce_has_no_wrong_value(all_reduce: Reduction) -> None:
     """An NCCL all-reduce across the node's GPUs must give no wrong value."""
-    note(FABRIC)
     if all_reduce.within_socket:
         note("Where the topology manager keeps a pod on one NUMA node, the all-reduce had only the GPUs of one.")
     result = all_reduce.result
@@ -62,24 +79,74 @@ def test_all_reduce_has_no_wrong_value(all_reduce: Reduction) -> None:
         raise all_reduce.left_out
 
 
+@suite.check("copies", SLOW_COPY)
+def test_card_copies_as_fast_as_its_peers(card_copies: CardCopies) -> None:
+    """nvbandwidth's copies must be right, and reach 60% of those of the node's cards that have the same links."""
+    own, usual = card_copies.gb_s, card_copies.usual_gb_s or {}
+    if not {"host_to_device", "device_to_host"} <= own.keys():
+        raise ClusterFault("a copy between the host and the GPU moved nothing", NO_COPY)
+    if card_copies.nvlinks and "peer" not in own and "peer" in usual:
+        raise ClusterFault("the GPU has NVLinks up, and cannot reach any other", NO_COPY)
+    for kind in (each for each in own if each in usual and own[each] < DOUBTFUL_SHARE * usual[each]):
+        said = f"{kind.replace('_', ' ')} copies reach {own[kind]:.3g} GB/s, and its peers' {usual[kind]:.3g}"
+        # Without NVLink, or far from the card's own memory, the way that a copy takes differs from card to card.
+        same_way = card_copies.nvlinks if kind == "peer" else card_copies.pinned
+        assert not same_way or own[kind] >= SLOW_SHARE * usual[kind], said
+        warn(said)
+
+
+@suite.check("link_errors", NOISY_LINK)
+def test_links_count_no_errors_while_copying(finished_copies: CardCopies) -> None:
+    """During the copies an NVLink must need no replay or recovery, and a PCIe link at most 80 replays."""
+    replays, most = finished_copies.pcie_replays or 0, MOST_ERRORS_A_SECOND * finished_copies.seconds
+    grave, slight = list[str](), list[str]()
+    for (link, name), rise in finished_copies.nvlink_errors.items():
+        serious = rise >= most or any(word in name.lower() for word in ("replay", "recover"))
+        (grave if serious else slight).append(f"NVLink {link}: {name} rose by {rise}")
+    if replays > MOST_REPLAYS / 10:
+        (grave if replays > MOST_REPLAYS else slight).append(f"the PCIe link had {replays} replays")
+    assert not grave, some(grave, 4)
+    if slight:
+        warn(some(slight, 4))
+
+
 @suite.check("burn_in", findings.WRONG_NUMBERS)
 def test_burn_in_has_no_wrong_product(wrong_elements: int) -> None:
-    """With all free GPUs of the node loaded for `hardware.burn_in`, every product of matrices must be exact."""
-    note(FABRIC)
+    """With all free GPUs of the node loaded for `hardware.burn_in`, every product must be exact.
+
+    Half of the time is in FP32. The other half is on the tensor cores, with the products in 90% of the free memory.
+    """
     assert wrong_elements == 0, f"{wrong_elements} elements of the products were wrong"
 
 
 @suite.check("health", health.SLOWED)
 def test_gpu_is_healthy_after_the_burn_in(readings: Readings, plan: Plan) -> None:
-    """The `driver` health checks must still hold after the burn-in, and the hardware must not slow a GPU during it."""
-    gpu, loaded = readings.after, readings.loaded
+    """The `driver` health checks must still hold after the burn-in, and the hardware must never slow a GPU in it."""
+    gpu = readings.after
     for check, finding in health.faults_of(gpu).items():
         if finding != health.SLOWED and not health.already_waived(plan, check):
             raise ClusterFault(f"{finding.summary} after the burn-in", finding)
-    if (gpu.slowdowns or loaded.slowdowns) and health.already_waived(plan, "driver.slowdown"):
+    if (margin := readings.thermal_margin_c) is not None and margin <= THIN_MARGIN_C and not readings.slowdowns:
+        warn(f"at {readings.hottest_c:g} C, the thermal margin was {margin:g} C")
+    if (gpu.slowdowns or readings.slowdowns) and health.already_waived(plan, "driver.slowdown"):
         return
     assert not gpu.slowdowns, f"{', '.join(gpu.slowdowns)} active at {gpu.temperature_c} C after the burn-in"
-    during = f"{', '.join(loaded.slowdowns)} active at {loaded.temperature_c} C under load"
-    assert not any(each.startswith("hw_") for each in loaded.slowdowns), during
-    if loaded.slowdowns:
+    during = f"{', '.join(readings.slowdowns)} active under load, at up to {readings.hottest_c} C"
+    assert not any(each.startswith("hw_") for each in readings.slowdowns), during
+    if readings.slowdowns:
         warn(during)
+
+
+@suite.check("pcie_link", WORSE_LINK)
+def test_working_card_has_the_link_of_its_peers(finished_readings: Readings, node: GpuNode) -> None:
+    """Under load, a PCIe link must carry more than a quarter of what those of the node's like cards do. Less warns."""
+    link, usual, gpu = finished_readings.link, finished_readings.usual_link, finished_readings.loaded
+    if not link:
+        raise NotApplicable("the card reports no PCIe link while it works")
+    if usual and link.gb_s < usual.gb_s:
+        said = f"under load the PCIe link is {link}, and its peers have {usual}"
+        ordered = any(each.pcie_width for each in node.orders) and link.generation >= usual.generation
+        assert ordered or 4 * link.gb_s > usual.gb_s, said
+        warn(said)
+    elif link.generation < (gpu.pcie_max_generation or 0):
+        warn(f"under load the PCIe link is {link}, though card and slot have generation {gpu.pcie_max_generation:g}")

@@ -14,6 +14,7 @@ from gpucert.model.outcomes import Blocked, ClusterFault, Finding, NotApplicable
 from gpucert.probes.probe import Observe
 from gpucert.run.plan import Plan
 from gpucert.vendors.nvidia import stack as nvidia_stack
+from gpucert.workloads import orders
 
 suite = Suite("inventory", order=10, profiles=PROFILES[:3])
 
@@ -84,16 +85,47 @@ def test_node_has_the_gpus_that_its_labels_count(offering_node: GpuNode, observe
     node = offering_node
     if not node.advertised:
         raise Blocked(stack.why_nothing_is_offered(node))
-    cards, (label, due) = node.cards, max(node.counts_due.items(), key=lambda each: each[1])
-    if node.has_mig or any(each.shared for each in node.advertised):  # only pods can tell slots from cards
-        survey = cast(Survey, observe("headcount"))
-        if (cards := len(survey.gpus)) < due and survey.left_out:
-            raise survey.left_out
+    label, due = max(node.counts_due.items(), key=lambda each: each[1])
+    cards = _cards(node, observe, due)
     short = f"by {label}, the node should have {count(due, 'GPU')} and has {cards}"
     if cards < due and (node.offers_only_some or node.hami_register):
         return warn(f"{short} under the names that gpucert tests; its plugin may be told to leave some out")
     assert cards >= due, short
     return None
+
+
+def _cards(node: GpuNode, observe: Observe, due: int) -> int:
+    if not (node.has_mig or any(each.shared for each in node.advertised)):
+        return node.cards
+    survey = cast(Survey, observe("headcount"))  # only pods can tell slots from cards
+    if len(survey.gpus) < due and survey.left_out:
+        raise survey.left_out
+    return len(survey.gpus)
+
+
+def _has_orders(node: GpuNode) -> bool:
+    return bool(node.vendors) and any(x.gpus or x.nics or (x.of_cards and not node.nvidia) for x in node.orders)
+
+
+@suite.check("machine", orders.NOT_AS_ORDERED, applies=_has_orders, profiles=PROFILES, probe="headcount")
+def test_node_has_the_cards_and_nics_that_were_ordered(ready_node: GpuNode, observe: Observe) -> None:
+    """A node must have the `gpus` and `nics` of every entry of `expect.machines` that selects it."""
+    node = ready_node
+    if mute := next((each for each in node.vendors if not node.advertised_by(each)), None):
+        raise stack.unknown_offer(node) or Blocked(stack.why_nothing_is_offered(node, mute))
+    for wanted in (each.gpus for each in node.orders if each.gpus):
+        cards = node.gpus - node.cards + _cards(node, observe, wanted.least)
+        if not wanted.least <= cards <= wanted.most:
+            finding = findings.MISSING_GPU if cards < wanted.least else None
+            raise ClusterFault(f"by `expect.machines`, the node should have {wanted} GPUs and has {cards}", finding)
+    if due := max((each.nics or 0 for each in node.orders), default=0):
+        ports = cast(Survey, observe("headcount")).samples[0].ports if node.nvidia else ()
+        # Where each NIC goes to one pod, a pod that asks for none sees none.
+        found = orders.rails(ports) if ports else max(node.rdma_devices, sum(each.allocatable for each in node.rdma))
+        down = [f"{each.name} is {each.state}" for each in ports if not each.active]
+        assert found >= due, "; ".join([f"the node should have {due} RDMA ports up and has {found}", *down[:4]])
+    if not node.nvidia and (keys := sorted({key for each in node.orders for key in each.of_cards})):
+        raise Untested(f"{some(keys)} can be read only of NVIDIA's cards; narrow the entry with `nodes`")
 
 
 @suite.advice("one_offer", applies=lambda node: node.offered_twice)

@@ -128,6 +128,9 @@ def test_stand_in_uses_only_tags_that_a_real_card_prints():
     def paths(element, above=""):
         return {path for each in element for path in {f"{above}/{each.tag}", *paths(each, f"{above}/{each.tag}")}}
 
-    real = ElementTree.fromstring(captures.text("nvidia-smi-xml/l40s-595.xml")).find("gpu")
-    machine = Machine(name="gpu-1")
-    assert paths(ElementTree.fromstring(tools.gpu_xml(machine, machine.devices()[0]) + "</gpu>")) <= paths(real)
+    def real(name):
+        return paths(ElementTree.fromstring(captures.text(f"nvidia-smi-xml/{name}.xml")).find("gpu"))
+
+    for card, known in (("l40s", real("l40s-595")), ("a100", real("l40s-595") | real("a100-sxm4-570"))):
+        machine = Machine(name="gpu-1", card=card)
+        assert paths(ElementTree.fromstring(tools.gpu_xml(machine, machine.devices()[0]) + "</gpu>")) <= known

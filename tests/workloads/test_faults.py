@@ -30,7 +30,7 @@ EXPECTED = {
         "wrong results",
     ),
     "out-of-memory": (
-        "rapids.on_gpu triton.serves tensorrt.on_gpu profiling.trace llm.in_vram hardware.burn_in",
+        "rapids.on_gpu triton.serves tensorrt.on_gpu profiling.trace llm.in_vram hardware.burn_in hardware.copies",
         "workload",
         "out of GPU memory",
     ),
@@ -41,8 +41,10 @@ EXPECTED = {
     "engine-build-fails": ("tensorrt.on_gpu profiling.trace", "workload", "cannot build an engine"),
     "triton-loses-count": ("triton.counters", "workload", "counters do not match"),
     "empty-trace": ("profiling.trace", "workload", "cannot trace"),
-    "corrupt-interconnect": ("hardware.nccl", "hardware", "cannot exchange data"),
+    "corrupt-interconnect": ("hardware.nccl hardware.copies", "hardware", "cannot exchange data"),
 }
+OF_LINKS = ("hardware.link_errors", "hardware.pcie_link")
+"""tests/machines/ has their faults."""
 TWO_CARDS = ("wrong-gpu", "wrong-under-load", "corrupt-interconnect")
 ODD = [
     {"name": "warns", "states": {0: {"fp16_speed": 0.2}}, "tracing": "no-kernel-data"},
@@ -99,7 +101,7 @@ def test_every_check_of_the_workloads_has_a_fault(run_with):
     assert {*EXPECTED, "hang-under-load"} == workloads.FAULTS.keys()
     checks = {each["id"] for each in run_with("wrong-gpu").result["checks"] if each["node"] == "wrong-gpu"}
     failing = {check for each, _, _ in EXPECTED.values() for check in each.split()}
-    assert checks - failing == {"tensorrt.speedup", "profiling.kernels"}
+    assert checks - failing == {"tensorrt.speedup", "profiling.kernels", *OF_LINKS}
 
 
 def test_only_the_gpu_at_fault_is_blamed(run_with):
@@ -111,7 +113,10 @@ def test_only_the_gpu_at_fault_is_blamed(run_with):
 def test_no_figure_is_filed_under_a_gpu_that_did_not_produce_it(run_with):
     figures = [each for each in run_with("cpu-fallback").result["measurements"] if each["gpu_uuid"]]
     assert {x["metric"].split(".")[0] for x in figures if x["node"] == "cpu-fallback"} == {"tensorrt", "hardware"}
-    assert len({each["gpu_uuid"] for each in figures if each["node"] == "wrong-gpu"}) == 1
+    assert (
+        len({each["gpu_uuid"] for each in figures if each["node"] == "wrong-gpu" and ".copy." not in each["metric"]})
+        == 1
+    )
 
 
 def test_a_node_that_fails_cuda_gets_no_large_image(cluster, run_with):
@@ -144,7 +149,13 @@ def test_a_diagnostic_that_did_not_run_is_no_pass(run_with, node, key):
 
 def test_old_and_new_cards_pass_with_images_of_their_own(run_with):
     run = run_with("b300")
-    assert run.having("passed", "b300") == {"hardware.diag", "hardware.burn_in", "hardware.health"}
+    assert run.having("passed", "b300") == {
+        "hardware.diag",
+        "hardware.burn_in",
+        "hardware.health",
+        "hardware.copies",
+        *OF_LINKS,
+    }
     assert run.check("hardware.nccl", "half-wired")["outcome"] == "passed"
     (bus,) = (x for x in run.result["measurements"] if x["node"] == "half-wired" and "nccl" in x["metric"])
     assert (len(bus["samples"]), bus["context"]["tool_version"]) == (5, "2.27.7+cuda12.2")
@@ -152,7 +163,7 @@ def test_old_and_new_cards_pass_with_images_of_their_own(run_with):
 
 def test_a_burn_in_that_could_not_start_says_nothing_of_health(run_with):
     run = run_with("too-new")
-    assert run.having("untested", "too-new") == {"hardware.burn_in", "hardware.health"}
+    assert run.having("untested", "too-new") == {"hardware.burn_in", "hardware.health", "hardware.pcie_link"}
     assert "set images.rapids_cuda12_0" in run.check("hardware.health", "too-new")["message"]
 
 

@@ -11,6 +11,7 @@ from support.cluster import eventually, sandbox, tenant
 ALL = "rapids or triton or tensorrt or profiling or llm or hardware"
 METRICS = {
     *("rapids.throughput", "triton.throughput", "llm.throughput", "hardware.burn.throughput", "tensorrt.fp16.speedup"),
+    "hardware.burn.tensor",
     *(f"tensorrt.{x}.{y}" for x in ("fp32", "fp16") for y in ("throughput", "compute_mean", "compute_p99")),
 }
 NODES = [
@@ -75,7 +76,7 @@ def nightly(cluster):
 def test_nightly_passes_and_leaves_nothing(cluster, nightly):
     assert nightly.code == 0, nightly
     assert nightly.having("not_applicable", "plain") == set()
-    assert nightly.having("not_applicable", "sliced") == {"hardware.nccl"}
+    assert nightly.having("not_applicable", "sliced") == {"hardware.nccl", "hardware.copies", "hardware.link_errors"}
     assert "fabric between nodes was not tested" in nightly.output
     assert cluster.leftovers() == []
 
@@ -85,6 +86,7 @@ def test_every_gpu_has_every_measurement_with_what_makes_it_comparable(nightly):
     assert len(gpus) == 5
     for uuid, model in gpus.items():
         own = [each for each in nightly.result["measurements"] if each["gpu_uuid"] == uuid]
+        own = [each for each in own if not each["metric"].startswith(("hardware.copy.", "hardware.burn.thermal"))]
         assert sorted(each["metric"] for each in own) == sorted(METRICS)
         for each in own:
             assert (each["gpu_model"], len(each["samples"])) == (model, 5)
@@ -145,7 +147,9 @@ def test_benchmark_reaches_each_card_where_a_pod_gets_only_one_slot(cluster):
         figures = measured(run, node, "rapids.throughput")
         assert len({each["gpu_uuid"] for each in figures}) == 2
         assert [len(each["samples"]) for each in figures] == [10, 10]
-    assert run.having("not_applicable", "single") == {"hardware.diag", "hardware.nccl"}
+    assert run.having("not_applicable", "single") == {
+        f"hardware.{x}" for x in ("diag", "nccl", "copies", "link_errors")
+    }
 
 
 def test_every_slot_of_a_shared_gpu_is_held_and_a_latecomer_ends_the_work(cluster):
@@ -195,7 +199,7 @@ def test_only_a_few_nodes_pull_at_once(cluster):
 def test_limits_are_kept_and_only_the_diagnostic_gets_root(cluster):
     config = {"limits": {"gpus": 1}, "hardware": {"diag_as_root": True, "diag_level": 3, "burn_in": "5s"}}
     run = cluster.run("--profile", "nightly", "-m", "hardware", *only("busy"), config=config)
-    assert run.having("untested") == {"hardware.diag", "hardware.nccl", "hardware.burn_in", "hardware.health"}
+    assert run.having("untested") == {each["id"] for each in run.result["checks"] if each["node"]}
     assert "limits" in run.check("hardware.burn_in")["message"]
     (as_root,) = {each for each in evidence(run) if "SYS_ADMIN" in each}
     assert "diag.sh" in as_root

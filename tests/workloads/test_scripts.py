@@ -91,8 +91,15 @@ def test_a_jetson_is_known_by_the_uuid_that_cuda_gives_it():
 
 
 def test_under_hami_each_card_burns_in_its_own_quota(pod):
-    for card in pod(whole("burn"), "rapids", {**HAMI, "BURN_SECONDS": 1}, gpus=2):
-        assert card.bus_id[4:] in card.output("burn")
+    for card in pod(whole("burn"), "rapids", {**HAMI, "PHASE_SECONDS": 1, "WATCH_SECONDS": 1}, gpus=2):
+        assert all(card.bus_id[4:] in card.output(phase) for phase in ("burn", "tensor"))
+
+
+def test_every_partial_sum_of_the_fp16_burn_is_exact():
+    source = (SCRIPTS / "burn_matmul.py").read_text().replace("import cupy\n", "")
+    exec(source, names := {"__name__": "burn_matmul"})
+    left, right = names["factors"]("fp16")
+    assert (abs(left @ right) * (names["TILES"] - 1) + abs(left) @ abs(right)).max() <= 2**11
 
 
 def test_the_samples_take_an_index(pod, images, tmp_path):

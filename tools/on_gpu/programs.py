@@ -28,6 +28,7 @@ NEEDS = {
     "profiling": Needs(("python3", "trtexec", "nsys")),
     "llm": Needs(("ollama",)),
     "diag": Needs(("nv-hostengine", "dcgmi")),
+    "copies": Needs(("nvbandwidth",)),
     "nccl": Needs(("all_reduce_perf",)),
 }
 """By the name of the script."""

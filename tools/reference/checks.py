@@ -32,6 +32,7 @@ USES = {
     "own-namespace": "A run with no `namespace` in its config",
     "secrets": "Copying `pull_secrets` from another namespace",
     "optional": "Discovery, which sees less without them",
+    "domains": "`fabric`, on nodes that NVLink joins",
     "claims": "The checks above, and any probe on a node whose GPUs only DRA offers",
 }
 ROLES = {"metrics": "operands", "drills": "drills"}
@@ -45,18 +46,21 @@ def page() -> str:
     fixtures = {
         name: each for module in plugin.FIXTURES for name, each in vars(importlib.import_module(module)).items()
     }
-    modules = sorted(map(_module, plugin.SUITES.glob("*/test_*.py")), key=lambda each: each.suite.order)
-    return "\n\n".join([INTRODUCTION, *(_suite(each, fixtures) for each in modules), _permissions()]) + "\n"
+    modules = defaultdict(list)
+    for module in map(_module, sorted(plugin.SUITES.glob("*/test_*.py"))):
+        modules[module.suite].append(module)
+    suites = (_suite(modules[each], fixtures) for each in sorted(modules, key=lambda each: each.order))
+    return "\n\n".join([INTRODUCTION, *suites, _permissions()]) + "\n"
 
 
 def _module(path: Path) -> ModuleType:
     return importlib.import_module(f"gpucert.suites.{path.parent.name}.{path.stem}")
 
 
-def _suite(module: ModuleType, fixtures: dict[str, Any]) -> str:
-    suite: Suite = module.suite
-    rows = [_row(check, test, in_order(_closure(test, fixtures))) for check, test in _checks(module)]
-    parts = [f"## {suite.name}", " ".join(filter(None, [inspect.getdoc(module), _when(suite)]))]
+def _suite(modules: list[ModuleType], fixtures: dict[str, Any]) -> str:
+    suite: Suite = modules[0].suite
+    rows = [_row(check, test, in_order(_closure(test, fixtures))) for x in modules for check, test in _checks(x)]
+    parts = [f"## {suite.name}", " ".join(filter(None, [*map(inspect.getdoc, modules), _when(suite)]))]
     head = ("Check", "Requirement", "On", "Layer", "Images", "Permissions")
     return "\n\n".join([*parts, table(head, rows)] if rows else parts)
 

@@ -162,6 +162,14 @@ def note(message: str) -> None:
     CURRENT.get()[0].notes.append(message)
 
 
+NODE_PROBLEMS: ContextVar[dict[str, Problem | None]] = ContextVar("node_problems")
+
+
+def conclude_node(node: str, problem: Problem | None) -> None:
+    """From a check with a fleet probe: give a node that it does not blame an outcome of its own. None is a pass."""
+    NODE_PROBLEMS.get()[node] = problem
+
+
 @dataclass(frozen=True)
 class EachGpu(Generic[T]):
     """A fixture's value that has its test called once for each GPU, with that GPU's entry in its place.
@@ -182,6 +190,10 @@ class Culprit(NamedTuple):
     evidence: str
     device: str | None = None
     peer: str | None = None
+    finding: Finding | None = None
+    """In place of the check's own."""
+    undecided: bool = False
+    """The fault was seen here, and may lie elsewhere. It fails the run, and blames no node."""
 
     def __str__(self) -> str:
         where = f"{self.node} to {self.peer}" if self.peer else self.node

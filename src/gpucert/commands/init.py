@@ -2,6 +2,9 @@
 
 import argparse
 import contextlib
+import json
+import re
+from collections import defaultdict
 from dataclasses import replace
 
 from packaging.version import Version
@@ -11,11 +14,15 @@ from gpucert.common.errors import BadUsage, GpucertError
 from gpucert.common.text import count
 from gpucert.inventory import registry
 from gpucert.inventory.discovery import Cluster, Selection, discover
-from gpucert.inventory.node import GpuNode
+from gpucert.inventory.node import INSTANCE_TYPE, GpuNode
 from gpucert.kube import connection, templates
 from gpucert.kube.access import Access
 from gpucert.model.results import DEFAULT_VENDOR
 from gpucert.report.terminal import Screen
+
+_HOST = "kubernetes.io/hostname"
+_DISTRO = re.compile("=(k3s|rke2)$")
+"""These put their own name where a cloud has the instance type."""
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -65,5 +72,33 @@ def _expectations(cluster: Cluster) -> str:
         f"  features: [{', '.join(sorted(cluster.features))}]",
         "  min_coverage: 1.0 # a busy cluster may accept less; the report still names what was left out",
         "  # max_age: 3d # accept a busy GPU that passed this recently, on the same driver",
+        "  # What was ordered. Also: memory, pcie_width, pcie_generation, nvlinks, ecc, power_limit, vbios, nics.",
+        "  machines:",
+        *(line for selector, alike in _kinds(list(nodes)).items() for line in _machine(selector, alike)),
     ]
     return "\n".join(lines) + "\n\n"
+
+
+def _kinds(nodes: list[GpuNode]) -> dict[str, list[GpuNode]]:
+    """By a selector: the first of these that finds only nodes of one model and size.
+
+    The label that counts GPUs will not do, since a node that lost one would no longer be selected.
+    """
+    products = [key for vendor in registry.known() for key in vendor.product_labels]
+    labelled, found, named = defaultdict(list), defaultdict(list), defaultdict(list)
+    for node in nodes:
+        for key in (each for each in (INSTANCE_TYPE, *products) if each in node.labels):
+            labelled[f"{key}={node.labels[key]}"].append((node.product, node.gpus))
+    for node in nodes:
+        own = (f"{key}={node.labels[key]}" for key in (INSTANCE_TYPE, *products) if key in node.labels)
+        if selector := next((each for each in own if len(set(labelled[each])) == 1 and not _DISTRO.search(each)), None):
+            found[selector].append(node)
+        else:
+            named[node.product, node.gpus].append(node)
+    hosts = {",".join(x.labels.get(_HOST, x.name) for x in alike): alike for alike in named.values()}
+    return {**found, **{f"{_HOST} in ({names})": alike for names, alike in hosts.items()}}
+
+
+def _machine(selector: str, nodes: list[GpuNode]) -> list[str]:
+    sure = "" if all(map(_count_is_sure, nodes)) else "# "
+    return [f"    - nodes: {json.dumps(selector)} # {count(len(nodes), 'node')}", f"      {sure}gpus: {nodes[0].gpus}"]

@@ -7,6 +7,8 @@ from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from gpucert import scrub
 from gpucert.common import yamlfile
+from gpucert.config.fabric import Fabric
+from gpucert.config.machines import ExpectedMachine
 from gpucert.config.own import OwnSettings
 from gpucert.config.platform import PlatformImages, PlatformSettings
 from gpucert.config.values import Count, Duration, Image, Name, Section, VersionRule, numbers_are_numbers
@@ -25,6 +27,8 @@ class Expect(VerdictExpectations):
     """How many physical GPUs there are: a count or a range."""
     driver: VersionRule | None = None
     """A rule such as `">=570"`, or the start of a version such as `570.148`."""
+    machines: list[ExpectedMachine] = []
+    """What was ordered. A node must meet each entry that selects it. See [machines](machines.md)."""
     features: list[Feature] = []
     """What the cluster must have."""
     min_coverage: float = Field(default=1.0, gt=0, le=1)
@@ -121,6 +125,8 @@ class Config(PlatformSettings, WorkloadSettings, VerdictSettings, OwnSettings):
     """Whatever is expected here and missing from the cluster fails the run."""
     images: Images = Images()
     """What the probes run. See [workloads](workloads.md#images) for which node gets which."""
+    fabric: Fabric = Fabric()
+    """For the suite [`fabric`](fabric.md)."""
     mirror: Image | None = None
     """A registry, with a path if you like, that replaces every image's own."""
     pull_secrets: PullSecrets = PullSecrets()

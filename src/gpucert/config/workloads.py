@@ -43,13 +43,19 @@ class WorkloadImages(Section):
     dcgm: Image = "nvcr.io/nvidia/cloud-native/dcgm:4.6.0-1-ubuntu24.04"
     """For `hardware.diag`."""
     nccl: Image = "ghcr.io/coreweave/nccl-tests:12.9.1-devel-ubuntu24.04-nccl2.30.4-1-2eedd7c"
-    """For `hardware.nccl`."""
+    """For `hardware.nccl` and `hardware.copies`."""
     nccl_cuda12_8: Image = "ghcr.io/coreweave/nccl-tests:12.8.1-devel-ubuntu22.04-nccl2.30.4-1-2eedd7c"
     """The same, for drivers with CUDA 12.8."""
     nccl_cuda12_6: Image = "ghcr.io/coreweave/nccl-tests:12.6.3-devel-ubuntu22.04-nccl2.30.4-1-2eedd7c"
     """The same, for older drivers."""
     nccl_volta: Image = "ghcr.io/coreweave/nccl-tests:12.2.2-devel-ubuntu22.04-nccl2.27.7-1-13b2c72"
     """The same, for Volta and Turing cards."""
+    pytorch: Image = "nvcr.io/nvidia/pytorch:26.07-py3"
+    """For `fabric`."""
+    pytorch_cuda12: Image = "nvcr.io/nvidia/pytorch:25.06-py3"
+    """The same, for older drivers."""
+    pytorch_volta: Image = "nvcr.io/nvidia/pytorch:24.08-py3"
+    """The same, for Volta cards."""
 
 
 class Model(Section):
@@ -146,7 +152,7 @@ class Hardware(Section):
     diag_as_root: bool = False
     """Run the diagnostic's pod as root, with `SYS_ADMIN`."""
     burn_in: Duration = 60
-    """For how long all GPUs of a node multiply matrices."""
+    """For how long all GPUs of a node multiply matrices: half in FP32, and half on the tensor cores."""
 
 
 class WorkloadSettings(Section):

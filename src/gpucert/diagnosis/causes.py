@@ -62,7 +62,7 @@ def _explains(lower: Suspicion, higher: Suspicion) -> bool:
         return higher.blocked or lower.gpu == higher.gpu or higher.gpu is None
     if higher.blocked and (below.layer == above.layer or not below.isolated):
         return LAYERS.index(below.layer) <= LAYERS.index(above.layer)
-    if lower.node is None or lower.gpu not in (None, higher.gpu):
+    if lower.node is None or lower.undecided or lower.gpu not in (None, higher.gpu):
         return False
     if below.isolated or above.isolated:
         return below.layer == "hardware" and above.layer == "unknown" and lower.gpu == higher.gpu
@@ -70,7 +70,8 @@ def _explains(lower: Suspicion, higher: Suspicion) -> bool:
 
 
 def _cause(finding: Finding, group: list[Suspicion]) -> Cause:
-    nodes = list(dict.fromkeys(node for each in group for node in (each.node, each.peer) if node))
+    named = [node for each in group for node in (each.node, each.peer) if node]
+    nodes = list(dict.fromkeys(node for each in group if not each.undecided for node in (each.node, each.peer) if node))
     lines = [
         ": ".join(
             filter(None, (" to ".join(filter(None, (each.node, each.peer))), each.gpu, each.device, each.evidence))
@@ -81,9 +82,11 @@ def _cause(finding: Finding, group: list[Suspicion]) -> Cause:
         layer=finding.layer,
         nodes=nodes,
         gpus=list(dict.fromkeys(each.gpu for each in group if each.gpu)),
-        devices=list(dict.fromkeys(f"{each.node}/{each.device}" for each in group if each.device)),
+        devices=list(
+            dict.fromkeys(f"{each.node}/{each.device}" for each in group if each.device and not each.undecided)
+        ),
         links=list(dict.fromkeys((each.node, each.peer) for each in group if each.node and each.peer)),
         summary=finding.summary,
         evidence=lines[:EVIDENCE_LINES],
-        next_step=finding.next_step.replace("{node}", nodes[0] if nodes else "NODE"),
+        next_step=finding.next_step.replace("{node}", named[0] if named else "NODE"),
     )

@@ -26,9 +26,20 @@ class Scope:
     """The suites, and the checks of the config, that exist and passed nowhere. A metric's name starts with one."""
 
 
+_NOT_IN_EVERY_BASELINE = ("fabric.", "hardware.copy.", "hardware.burn.tensor")
+"""A baseline may come from a release that did not measure these, and must still pass a healthy cluster."""
+
+
+def newer_than(baseline: Baseline, series: list[Series]) -> list[str]:
+    """The metrics that the baseline is excused from having. One that has none of those measured is not."""
+    known, measured = {each.metric for each in baseline.entries}, {each.key.metric for each in series}
+    return sorted(x for x in measured - known if x.startswith(_NOT_IN_EVERY_BASELINE)) if known & measured else []
+
+
 def of_baseline(series: list[Series], baseline: Baseline, scope: Scope) -> Iterator[str]:
-    entries = {each.key for each in baseline.entries}
-    yield from (f"the baseline has no entry for {each.key}" for each in comparable(series) if each.key not in entries)
+    entries, excused = {each.key for each in baseline.entries}, newer_than(baseline, series)
+    lacking = (each.key for each in comparable(series) if each.key not in entries and each.key.metric not in excused)
+    yield from (f"the baseline has no entry for {each}" for each in lacking)
     if not series and not any(each.probe in scope.probes for each in baseline.entries):
         yield "no selected check measures anything that the baseline has"
 

@@ -7,7 +7,7 @@ from gpucert.config.verdict import VerdictSettings
 from gpucert.gate import judgement, thresholds
 from gpucert.gate.baseline import Baseline
 from gpucert.gate.judgement import Judgement
-from gpucert.gate.series import Series, comparable, grouped, identities
+from gpucert.gate.series import Series, grouped, identities, with_peers
 from gpucert.model.results import Against, Comparison, Measurement
 
 Again = Callable[[Collection[tuple[str, str]], int], list[Measurement]]
@@ -52,5 +52,5 @@ def _judged(
     accepted = [(each, entries[each.key].reference(each)) for each in series if each.key in entries]
     yield from judgement.judge_all(accepted, settings.gate, last=last)
     if settings.gate.peers:
-        peers = [(each, reference) for each in comparable(series) if (reference := judgement.of_peers(each))]
+        peers = [(each, reference) for each in with_peers(series) if (reference := judgement.of_peers(each))]
         yield from judgement.judge_all(peers, settings.gate, last=last)

@@ -107,5 +107,10 @@ def grouped(measurements: Iterable[Measurement]) -> list[Series]:
 
 
 def comparable(series: Iterable[Series]) -> list[Series]:
-    """Only a threshold judges a ratio of two other metrics: it falls when the slower of them improves."""
-    return [each for each in series if each.unit != "x"]
+    """Only a threshold judges a ratio, which falls when the slower of its two metrics improves; or a temperature."""
+    return [each for each in series if each.unit not in ("x", "°C")]
+
+
+def with_peers(series: Iterable[Series]) -> list[Series]:
+    """Those whose members may be held against each other."""
+    return [each for each in comparable(series) if each.members[0].alike]

@@ -2,14 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from gpucert import compat
 from gpucert.common.errors import BadUsage, suggest
 from gpucert.common.text import some
+from gpucert.config.machines import ExpectedMachine
 from gpucert.config.platform import ResourceNames
-from gpucert.inventory import dra, registry, stack
+from gpucert.inventory import dra, network, registry, stack
 from gpucert.inventory.names import USUAL_NAMES, is_tested
 from gpucert.inventory.node import GpuNode, parse_node
 from gpucert.inventory.occupancy import LIVE, Occupancy
@@ -66,6 +67,8 @@ class Cluster:
     """The other GPU nodes."""
     uid: str | None = None
     """That of the namespace `kube-system`, by which clusters are told apart."""
+    served: frozenset[str] = frozenset()
+    """The API's groups, each with its version."""
 
     @property
     def pods_denied(self) -> str | None:
@@ -73,8 +76,30 @@ class Cluster:
         return self.denied.get("pods") or self.denied.get("resourceclaims")
 
 
-def discover(api: Api, selection: Selection, known: ResourceNames = USUAL_NAMES) -> Cluster:
-    return _Discovery(api, selection, known).cluster()
+def discover(
+    api: Api, selection: Selection, known: ResourceNames = USUAL_NAMES, machines: Sequence[ExpectedMachine] = ()
+) -> Cluster:
+    return _with_orders(api, _Discovery(api, selection, known).cluster(), machines)
+
+
+def _with_orders(api: Api, cluster: Cluster, machines: Sequence[ExpectedMachine]) -> Cluster:
+    """The API server reads the selectors, as it does for kubectl."""
+    every, selected = {*cluster.nodes, *cluster.unselected}, {}
+    for selector in dict.fromkeys(each.nodes for each in machines if each.nodes):
+        try:
+            selected[selector] = every.intersection(map(name_of, api.items(NODES.path(), labelSelector=selector)))
+        except ApiError as error:
+            if error.status == 400:
+                raise BadUsage(f"expect.machines: nodes '{selector}': {error}") from None
+            raise
+    nodes = {
+        name: replace(node, orders=tuple(each for each in machines if not each.nodes or name in selected[each.nodes]))
+        for name, node in cluster.nodes.items()
+    }
+    idle = [
+        f"The entry of `expect.machines` for '{k}' selects no GPU node." for k, names in selected.items() if not names
+    ]
+    return replace(cluster, nodes=nodes, notes=(*cluster.notes, *idle)) if machines else cluster
 
 
 class _Discovery:
@@ -106,9 +131,12 @@ class _Discovery:
             for pod in self._list(PODS, LIVE + only):
                 if (on := pod["spec"].get("nodeName")) in nodes:
                     occupants[on].add(pod)
+        networks = self._networks(nodes.values(), served, version)
         for name, node in nodes.items():
             occupants[name].tenants += claims.get(name, [])
-            node = replace(node, tainted=dra.taint_rules(rules, node.devices), seen_at=self._api.now())
+            node = replace(
+                node, tainted=dra.taint_rules(rules, node.devices), seen_at=self._api.now(), networks=networks
+            )
             operands, plugins = tuple(occupants[name].operands), occupants[name].plugins
             nodes[name] = replace(occupants[name].applied_to(node), operands=operands, plugins=plugins)
         nodes = stack.refined(nodes, stack.Lookup(self._api, classes, self._denied))
@@ -129,7 +157,18 @@ class _Discovery:
             denied=self._denied,
             unselected=self._unselected(nodes, {each.node for each in own}, daemon_sets) if self._selection else (),
             uid=self._uid(),
+            served=frozenset(served),
             notes=(*_too_old(release), *(f"{why}, on {some(names)}." for why, names in self._set_aside.items())),
+        )
+
+    def _networks(
+        self, nodes: Collection[GpuNode], served: Container[str], dra_version: str | None
+    ) -> network.Networks:
+        multus = network.ATTACHMENTS.api_version in served and any(each.rdma for each in nodes)
+        claimed = dra_version if any(each.rdma_devices for each in nodes) else None
+        return network.networks(
+            self._list(network.ATTACHMENTS) if multus else (),
+            self._list(Kind(claimed, "deviceclasses")) if claimed else (),
         )
 
     def _policies(self, served: Container[str]) -> Iterator[Policy]:
@@ -181,6 +220,7 @@ class _Discovery:
                 lacks = [(each, each.lacks(tags)) for each in daemon_sets if each.tolerates(node.taints)]
                 node = replace(
                     node,
+                    rdma_devices=network.rdma_devices(published[name]),
                     daemon_sets=tuple(each for each, lacking in lacks if not lacking),
                     shunned_by=tuple((each.role, f"{each.name} wants {', '.join(why)}") for each, why in lacks if why),
                 )

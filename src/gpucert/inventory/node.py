@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from gpucert import compat
+from gpucert.config.machines import ExpectedMachine
 from gpucert.config.platform import ResourceNames
-from gpucert.inventory import names, registry
+from gpucert.inventory import names, network, registry
 from gpucert.inventory.names import USUAL_NAMES
 from gpucert.inventory.operands import DaemonSet, Operand, Role
 from gpucert.inventory.parts import Fit, PluginPod, Resource, Sharing, Tenant
@@ -16,6 +17,8 @@ from gpucert.parsers.slices import Device
 
 __all__ = ["Fit", "GpuNode", "PluginPod", "Resource", "Sharing", "Tenant", "parse_node"]
 
+HUGE_PAGES = "hugepages-2Mi"
+INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 _LEAVING_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption")
 
 
@@ -69,6 +72,17 @@ class GpuNode(NodeShortcuts):
     cards_for_vms: int = 0
     seen_at: float = 0
     fit: Fit = field(default_factory=Fit)
+    extras: tuple[Resource, ...] = ()
+    """Every extended resource that no vendor tests, such as NICs; and huge pages."""
+    rdma_devices: int = 0
+    """Those that DRANET publishes."""
+    networks: network.Networks = field(default_factory=network.Networks)
+    orders: tuple[ExpectedMachine, ...] = ()
+    """The entries of `expect.machines` that select it."""
+
+    @property
+    def rdma(self) -> list[Resource]:
+        return [each for each in self.extras if each.capacity and network.is_rdma(each.name)]
 
     @property
     def advertised(self) -> list[Resource]:
@@ -192,7 +206,7 @@ class GpuNode(NodeShortcuts):
     def pool(self) -> tuple[object, ...]:
         """Nodes with the same value should behave alike. One whose GPU model is unknown is like no other."""
         return (
-            self.product or self.labels.get("node.kubernetes.io/instance-type") or self.name,
+            self.product or self.labels.get(INSTANCE_TYPE) or self.name,
             tuple((each.name, each.sharing) for each in (*self.advertised, *self.further_resources)),
             tuple(filter(None, (registry.named(each).driver_version(self) for each in self.vendors))),
             self.system.get("kubeletVersion"),
@@ -209,6 +223,9 @@ def parse_node(node: Obj, known: ResourceNames = USUAL_NAMES) -> GpuNode:
         for key, amount in sorted(dig(node, "status", "capacity", default={}).items())
         if "/" in key
     ]
+    pages = whole(allocatable.get(HUGE_PAGES, 0))
+    extras = [each for each in extended if each.vendor == registry.OTHER]
+    extras += [Resource(HUGE_PAGES, pages, pages, Sharing(), registry.OTHER)] if pages else []
     for vendor in registry.known():
         extended = vendor.described(extended, node)
     default, further = _by_default_vendor([each for each in extended if each.vendor != registry.OTHER])
@@ -227,6 +244,7 @@ def parse_node(node: Obj, known: ResourceNames = USUAL_NAMES) -> GpuNode:
         leaving="deletionTimestamp" in node["metadata"] or any(each["key"] in _LEAVING_TAINTS for each in taints),
         taints=taints,
         resources=default,
+        extras=tuple(extras),
         further_resources=further,
         system=dig(node, "status", "nodeInfo", default={}),
         annotations={

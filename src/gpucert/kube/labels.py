@@ -1,5 +1,8 @@
 """The labels and annotations that gpucert puts on what it creates."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from gpucert import compat
 
 RUN = "gpucert.io/run"
@@ -15,6 +18,18 @@ UNDO = "gpucert.io/undo"
 
 def of_run(run_id: str) -> dict[str, str]:
     return {"app.kubernetes.io/managed-by": "gpucert", RUN: run_id}
+
+
+def selects(selector: Mapping[str, Any], labels: Mapping[str, str]) -> bool:
+    """For a LabelSelector of the API."""
+
+    def holds(term: Mapping[str, Any]) -> bool:
+        found = labels.get(term["key"]) in term["values"] if term.get("values") else term["key"] in labels
+        return found == (term["operator"] in ("In", "Exists"))
+
+    return selector.get("matchLabels", {}).items() <= labels.items() and all(
+        map(holds, selector.get("matchExpressions", ()))
+    )
 
 
 __getattr__ = compat.former_names(__name__)

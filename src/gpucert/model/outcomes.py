@@ -11,6 +11,7 @@ FINE: tuple[Outcome, ...] = ("passed", "not_applicable")
 
 Layer = Literal[
     "hardware",
+    "network",
     "driver",
     "runtime",
     "operator",

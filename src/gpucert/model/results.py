@@ -16,6 +16,9 @@ Samples = Annotated[list[FiniteFloat], Field(min_length=1)]
 DEFAULT_VENDOR = "nvidia"
 """Of a suite, a resource or a sighting that names none."""
 
+RAIL_BANDWIDTH, BUS_BANDWIDTH = "fabric.rail_bandwidth", "fabric.bus_bandwidth"
+"""The metrics from which a report draws the fabric."""
+
 
 def manual(layer: Layer) -> str:
     """Where the manual says more about a layer's faults."""
@@ -53,6 +56,8 @@ class Suspicion(BaseModel):
     gpu: str | None = None
     device: str | None = None
     peer: str | None = None
+    undecided: bool = False
+    """It lies somewhere between the node and its peer, and blames neither."""
     blocked: bool = False
     """The check only met the fault on its way. One that failed on it knows better."""
 
@@ -107,7 +112,7 @@ class Cause(BaseModel):
     devices: list[str] = []
     """Those that are no GPU, such as a network card, each as `node/device`."""
     links: list[tuple[str, str]] = []
-    """Between two nodes, where neither alone is to blame. `nodes` has both."""
+    """Between two nodes, where neither alone is to blame. `nodes` has both, unless the fault is undecided."""
     summary: str
     evidence: list[str] = []
     next_step: str
@@ -125,6 +130,14 @@ class Gpu(BaseModel):
     """A kernel ran on it, or on one of its slices."""
     persistence_mode: str | None = None
     compute_mode: str | None = None
+    pcie_width: int | None = None
+    pcie_loaded: bool = False
+    """The width was read while the card worked."""
+    nvlinks: int | None = None
+    """How many are up."""
+    ecc_mode: str | None = None
+    power_limit_w: float | None = None
+    vbios: str | None = None
 
 
 class Sighting(BaseModel):
@@ -185,6 +198,10 @@ class Measurement(BaseModel):
     """What helps to explain a difference: image digest, tool and driver versions, power limit, tenants."""
     probe: str = ""
     """The probe that would measure it again."""
+    alike: bool = True
+    """False where healthy GPUs of one model differ in it, so that none is held against its peers."""
+    explained: bool = False
+    """A check has failed on this figure, so the gate leaves it alone."""
 
 
 class Place(BaseModel):

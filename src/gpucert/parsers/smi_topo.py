@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from gpucert.parsers import Unreadable
 
 _DEVICE = re.compile(r"GPU\d+")
+_NIC = re.compile(r"NIC\d+|mlx\w+")
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,8 @@ class GpuTopology:
     """How the GPU reaches each of the others: NV#, PIX, PXB, PHB, NODE or SYS."""
     cpu_affinity: str | None
     numa_affinity: str | None
+    nics: tuple[str, ...] = ()
+    """How it reaches each RDMA NIC."""
 
 
 def parse(text: str) -> list[GpuTopology]:
@@ -30,6 +33,7 @@ def parse(text: str) -> list[GpuTopology]:
             links=[link for other, link in row.items() if other in rows and other != name],
             cpu_affinity=row.get("CPU Affinity"),
             numa_affinity=row.get("NUMA Affinity"),
+            nics=tuple(link for other, link in row.items() if _NIC.fullmatch(other)),
         )
         for name, row in rows.items()
     ]

@@ -11,7 +11,9 @@ from xml.etree.ElementTree import Element, ParseError, fromstring
 
 from gpucert.parsers import Unknown, Unreadable
 from gpucert.parsers.smi_fields import HEALTH_SECTIONS
+from gpucert.parsers.smi_nvlink import Links
 from gpucert.parsers.smi_values import is_failed_read, value
+from gpucert.parsers.smi_watch import PcieLink
 
 _MUST_BE_READ = {*HEALTH_SECTIONS, "fb_memory_usage"} - {"pci", "clocks_event_reasons_counters"}
 _RESETS = {"drain_and_reset_recommended": "Drain and Reset", "reset_required": "Reset"}
@@ -59,6 +61,16 @@ class GpuStatus:
     retired_pages: int | None = None
     fabric: Mapping[str, str] = field(default_factory=dict)
     """Its `state` and `status` in the NVLink fabric, and each field of that one's health."""
+    vbios: str | None = None
+    pcie_replays: int | None = None
+    temperature_limit_c: float | None = None
+    """From which it slows."""
+    nvlinks: Links | None = None
+    """The XML has neither this nor those below. The survey adds them."""
+    nvlinks_of_peers: int = 0
+    """The most that are up on a card of its model in its node."""
+    cards_in_node: int = 1
+    loaded_link: PcieLink | None = None
 
     @property
     def slowdowns(self) -> list[str]:
@@ -127,13 +139,20 @@ def _gpu(gpu: Element, driver: str) -> GpuStatus:
     reasons = [each for each in reasons if value(each.text)]
     resets = (action for tag, action in _RESETS.items() if _yes(gpu, f"gpu_reset_status/{tag}"))
     fabric = [*gpu.iterfind("fabric/state"), *gpu.iterfind("fabric/status"), *gpu.iterfind("fabric/health/*")]
+    temperature, left = _number(gpu, "temperature/gpu_temp"), _number(gpu, "temperature/gpu_temp_tlimit")
+    replays = _number(gpu, "pci/replay_counter")
     return GpuStatus(
         uuid=uuid,
         name=_text(gpu, "product_name") or "",
         bus_id=gpu.get("id"),
         driver_version=driver,
         memory_mib=_number(gpu, "fb_memory_usage/total"),
-        temperature_c=_number(gpu, "temperature/gpu_temp"),
+        temperature_c=temperature,
+        temperature_limit_c=_number(gpu, "temperature/gpu_temp_slow_threshold")
+        if left is None or temperature is None
+        else temperature + left,
+        vbios=_text(gpu, "vbios_version"),
+        pcie_replays=None if replays is None else int(replays),
         utilisation_percent=_number(gpu, "utilization/gpu_util"),
         power_w=_number(gpu, *(at + tag for at in power for tag in ("instant_power_draw", "power_draw"))),
         power_limit_w=_number(gpu, *(at + tag for at in power for tag in ("current_power_limit", "power_limit"))),

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from gpucert.checks import CURRENT, Check, Culprits, EachGpu, warn
+from gpucert.checks import CURRENT, NODE_PROBLEMS, Check, Culprits, EachGpu, warn
 from gpucert.common.text import count, some
 from gpucert.diagnosis import rules
 from gpucert.inventory.node import GpuNode
@@ -41,6 +41,8 @@ class Assessment:
     """What ends only the test, and not whoever calls it."""
     rounds: list[Rounds[object]] = field(default_factory=list)
     """Of the fleet probes that the test took."""
+    of_nodes: dict[str, Problem | None] = field(default_factory=dict, init=False)
+    """What the test itself concluded of their nodes."""
     concluded: bool = field(default=False, init=False)
     _of_parts: list[Problem] = field(default_factory=list, init=False)
 
@@ -48,7 +50,7 @@ class Assessment:
         """Run a test: once, or once for each GPU that any `EachGpu` among its arguments has."""
         if not (tables := {name: each for name, each in arguments.items() if isinstance(each, EachGpu)}):
             problem = self._attempt(lambda: test(**arguments), None)
-            return self._conclude(problem or self._weigh(fleet_results.overlooked(self.rounds), None))
+            return self._conclude(problem or self._weigh(fleet_results.overlooked(self.rounds, self.of_nodes), None))
 
         def on(uuid: str) -> object:
             entries = {name: _entry(name, each, uuid) for name, each in tables.items()}
@@ -104,6 +106,7 @@ class Assessment:
 
     def _attempt(self, test: Callable[[], object], gpu: str | None) -> Problem | None:
         CURRENT.set((self.result, gpu))
+        NODE_PROBLEMS.set(self.of_nodes)
         try:
             require_no_answer(test())
         except self.caught as error:
@@ -129,12 +132,13 @@ class Assessment:
     def _note(self, problem: Problem, gpu: str | None) -> None:
         finding, nodes = problem.finding, (self.result.node,)
         vendor = rules.whose(problem, self.node, gpu, self.check.vendor)
+        culprits = problem.culprits if isinstance(problem, Culprits) else []
         if isinstance(problem, ClusterFault):
             finding = finding or rules.match(str(problem), "probe", vendor) or self.check.finding
-            self.result.layer = self.result.layer or (finding.layer if finding else "unknown")
+            first = (culprits[0].finding if culprits else None) or finding
+            self.result.layer = self.result.layer or (first.layer if first else "unknown")
         if finding:
             finding = rules.weighed(finding, self.node, vendor)
-        culprits = problem.culprits if isinstance(problem, Culprits) else []
         self.result.gpus |= {
             each.gpu: GpuOutcome(outcome="failed", message=each.evidence) for each in culprits if each.gpu
         }
@@ -142,11 +146,13 @@ class Assessment:
             self.result.blamed = sorted(
                 {
                     *getattr(problem, "nodes", ()),
-                    *(node for each in culprits for node in (each.node, each.peer) if node),
+                    *(node for each in culprits if not each.undecided for node in (each.node, each.peer) if node),
                 }
             )
         if finding and culprits:
-            self.suspicions += [Suspicion(finding=finding, **each._asdict()) for each in culprits]
+            self.suspicions += [
+                Suspicion(**each._replace(finding=each.finding or finding)._asdict()) for each in culprits
+            ]
         elif finding:
             self.suspicions += [
                 Suspicion(

@@ -110,7 +110,7 @@ class CheckRunner:
         )
         if rounds := assessment.rounds:
             record.suspicions += fleet_results.in_the_way(rounds, assessment.check.vendor)
-            record.of_nodes = fleet_results.of_nodes(result, rounds)
+            record.of_nodes = fleet_results.of_nodes(result, rounds, assessment.of_nodes)
         self._recorder.describe(result, shown, record.of_nodes)
         for each in evidence:  # told once is enough
             each.sighting, each.measurements = None, []

@@ -78,7 +78,7 @@ class _Run:
             api = stack.enter_context(connection.connected(access, config.timeouts.api))
             api = api.limited(Throttle(config.limits.requests_per_second))
             selection = Selection(tuple(dict.fromkeys(options.node)), options.nodes)
-            cluster = discover(api, selection, config.resources)
+            cluster = discover(api, selection, config.resources, config.expect.machines)
             plan = Plan(
                 access=access,
                 config=config,

@@ -1,6 +1,6 @@
 """What a check with fleet probes says of each node, so that none can drop out of a run unnoticed."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from gpucert.common.text import some
 from gpucert.diagnosis import rules
@@ -11,25 +11,29 @@ from gpucert.probes.rounds import Rounds
 AllRounds = Sequence[Rounds[object]]
 
 
-def overlooked(rounds: AllRounds) -> ClusterFault | None:
+def overlooked(rounds: AllRounds, concluded: Container[str] = ()) -> ClusterFault | None:
     """What the nodes' last groups met. It fails a test that takes no notice of it."""
-    if not (faults := list(dict.fromkeys(e for e in _unsettled(rounds).values() if isinstance(e, ClusterFault)))):
+    met = (problem for node, problem in _unsettled(rounds).items() if node not in concluded)
+    if not (faults := list(dict.fromkeys(each for each in met if isinstance(each, ClusterFault)))):
         return None
     nodes = tuple(dict.fromkeys(node for each in faults if each.finding == faults[0].finding for node in each.nodes))
     return ClusterFault(some(map(str, faults), 4), faults[0].finding, nodes).of(faults[0].vendor)
 
 
-def of_nodes(check: CheckResult, rounds: AllRounds) -> list[CheckResult]:
-    """One for each node that the check does not blame. A failure that blames nobody clears nobody."""
+def of_nodes(check: CheckResult, rounds: AllRounds, concluded: Mapping[str, Problem | None] = {}) -> list[CheckResult]:
+    """One for each node that the check does not blame. A failure that blames nobody clears nobody.
+
+    Of the nodes that the test has `concluded`, it has the last word.
+    """
     unsettled, results = _unsettled(rounds), []
     for node in dict.fromkeys([*(node.name for each in rounds for node in each.nodes), *unsettled]):
         own = CheckResult(id=check.id, node=node, outcome="passed", requirement=check.requirement)
-        if problem := unsettled.get(node):
+        if problem := concluded[node] if node in concluded else unsettled.get(node):
             own.outcome, own.message = problem.outcome, str(problem)
             own.unavailable, own.withdrawn = isinstance(problem, Unavailable), isinstance(problem, Withdrawn)
-        elif not check.blamed:
+        elif not (check.blamed or node in concluded):
             own.outcome, own.message, own.unavailable = check.outcome, check.message, check.unavailable
-        if check.outcome == "not_applicable" and not any(each.rounds for each in rounds):
+        if check.outcome == "not_applicable" and node not in concluded and not any(each.rounds for each in rounds):
             own.outcome, own.message = check.outcome, check.message
         own.outcome = "blocked" if own.outcome == "failed" else own.outcome
         results += [own] if node not in check.blamed else []

@@ -35,13 +35,15 @@ def performance(
     suites: Iterable[str],
     retests: FleetRunner,
 ) -> Performance:
-    measurements = [each for _, record in done for each in record.measurements]
+    measurements = [each for _, record in done for each in record.measurements if not each.explained]
     gated = rounds.gate(measurements, baseline, plan.config, retests.measure_again)
 
     probes: dict[str, dict[str, set[Outcome]]] = defaultdict(lambda: defaultdict(set))
     for item, record in done:
         for probe in in_order(needs_of(item)) if baseline else ():
-            measured_on = dict.fromkeys(each.node for each in record.measurements)
+            measured_on = {each.node for each in record.measurements} - {
+                x.node for x in record.measurements if x.explained
+            }
             for node in [record.check.node] if record.check.node else measured_on:
                 probes[probe.name][node].add(record.check.outcome)
     passed = {name for _, each in done if each.check.outcome == "passed" for name in (each.check.suite, each.check.id)}

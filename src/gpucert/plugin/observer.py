@@ -112,7 +112,7 @@ class Observer:
             raise run
         self.evidence[probe.name] = run.evidence
         self.rounds.append(run.rounds)
-        if not run.rounds.rounds:
+        if not (run.rounds.rounds or probe.needs_no_group):
             raise worst(run.rounds.left_out.values()) or NotApplicable("the nodes make no group")
         return run.rounds
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from gpucert.common.text import count, some
 from gpucert.model.results import CheckResult, NodeResult
 
+FABRIC = "The fabric between nodes was not tested: the all-reduce stays within each node. `-m fabric` tests it."
 _ONE_GPU_A_POD = {"runtime.injection", "scheduling.contention"}
 _ONE_GPU = (
     "No selected check shows that a pod which asks for one GPU sees only that one: the probe holds all of a node's. "
@@ -25,4 +26,7 @@ def notes(nodes: list[NodeResult], checks: list[CheckResult]) -> list[str]:
     ids = {each.id for each in checks}
     if "driver.visible" in ids and not ids & _ONE_GPU_A_POD and any(len(each.gpus) > 1 for each in nodes):
         found.append(_ONE_GPU)
+    ran = {each.id for each in checks if each.outcome in ("passed", "failed")}
+    if ran & {"hardware.nccl", "hardware.burn_in"} and not any(each.startswith("fabric.") for each in ids):
+        found.append(FABRIC)
     return found

@@ -3,7 +3,7 @@
 import contextlib
 import threading
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gpucert.config import Limits
 from gpucert.kube.watch import TICK
@@ -18,6 +18,8 @@ class Demand:
     pods: int = 0
     gpus: int = 0
     seconds: float = 0
+    remark: str = field(default="", compare=False)
+    """For the dry run."""
 
     def __add__(self, other: "Demand") -> "Demand":
         """Of two at the same time."""

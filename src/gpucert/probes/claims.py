@@ -1,5 +1,7 @@
 """Asking for GPUs through a ResourceClaim."""
 
+from collections.abc import Sequence
+
 from kubernetes.utils.quantity import parse_quantity
 
 from gpucert.inventory import registry
@@ -29,9 +31,13 @@ def template(site: Site, node: GpuNode, what: str, resource: Resource, count: in
         common = set(shares[0]).intersection(*shares)
         whole = {key: min((each[key] for each in shares), key=parse_quantity) for key in sorted(common)}
         request["capacity"] = {"requests": whole}
+    return of_request(site, what, "gpus", request, constraints)
+
+
+def of_request(site: Site, what: str, name: str, request: Obj, constraints: Sequence[Obj] = ()) -> Obj:
     flat = (site.cluster.dra_version or "").endswith("v1beta1")
-    requests = [{"name": "gpus", **(request if flat else {"exactly": request})}]
-    spec = {"devices": {"requests": requests, "constraints": constraints}}
+    requests = [{"name": name, **(request if flat else {"exactly": request})}]
+    spec = {"devices": {"requests": requests, "constraints": list(constraints)}}
     return {
         "metadata": site.workspace.metadata(what),
         "spec": {"metadata": {"labels": labels.of_run(site.workspace.run_id)}, "spec": spec},

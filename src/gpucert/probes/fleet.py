@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
+from gpucert import scrub
 from gpucert.common.text import count, excerpt, some
 from gpucert.model.outcomes import CouldNotAsk, Problem
 from gpucert.model.results import Measurement
@@ -51,7 +52,9 @@ class FleetRunner:
                 require_way(self._plan, probe, known[name], done[name])
             except Problem as problem:
                 left_out[name] = problem
-        run = self._runs[probe.name] = FleetRun(Rounds([known[n] for n in done if n not in left_out], left_out), done)
+        fit = [name for name in done if name not in left_out]
+        observed = {need: {name: done[name][need].observation for name in fit} for need in probe.needs}
+        run = self._runs[probe.name] = FleetRun(Rounds([known[name] for name in fit], left_out, [], observed), done)
         for each in (each.evidence for own in done.values() for each in own.values()):
             run.evidence.append(replace(each, measurements=[]))  # their own checks tell those
         while groups := _next_groups(probe, run.rounds):
@@ -60,14 +63,20 @@ class FleetRunner:
             turns = self._on_groups(probe, groups, done)
             run.rounds.rounds.append([turn for turn, _ in turns])
             run.evidence += [each for _, evidence in turns for each in evidence]
+        if probe.figures:
+            figures = [scrub.document(x.model_copy(update={"probe": probe.name})) for x in probe.figures(run.rounds)]
+            run.evidence = [
+                *(replace(x, measurements=[]) for x in run.evidence),
+                Evidence(probe.name, measurements=figures),
+            ]
         return run
 
     def measure_again(self, wanted: Collection[tuple[str, str]], attempt: int = 0) -> list[Measurement]:
-        """Each (node, probe) pair once more. For a fleet probe, that is the node's last group."""
-        alone, together = defaultdict[str, list[str]](list), defaultdict[str, dict[Names, None]](dict)
+        """Each (node, probe) pair once more. A partner's figures are left out, as the suspect may have spoilt them."""
+        alone, together = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
         for node, name in wanted:
-            if run := self._runs.get(name):
-                together[name][run.rounds.latest[node].nodes] = None
+            if name in self._runs:
+                together[name].append(node)
             else:
                 alone[node].append(name)
         nodes = dict.fromkeys(node for node, _ in wanted)
@@ -75,13 +84,15 @@ class FleetRunner:
         ended: list[tuple[str, Names, Problem | None, list[Evidence]]] = []
         for node, done in self._on_nodes({node: in_order(names) for node, names in alone.items()}).items():
             ended += [(name, (node,), done[name].problem, [done[name].evidence]) for name in alone[node]]
-        for name, groups in together.items():
-            for batch in _apart(groups):
+        for name, suspects in together.items():
+            for batch in _apart(_regrouped(PROBES[name], self._runs[name].rounds, suspects)):
                 turns = self._on_groups(PROBES[name], batch, self._runs[name].done)
                 ended += [(name, turn.nodes, turn.problem, evidence) for turn, evidence in turns]
         for name, group, problem, _ in ended:
             self.problems += [f"{name} on {some(group)}: {excerpt(str(problem), 200)}"] if problem else []
-        return [measurement for *_, evidence in ended for each in evidence for measurement in each.measurements]
+        fresh = (measurement for *_, evidence in ended for each in evidence for measurement in each.measurements)
+        asked = set(wanted)
+        return [each for each in fresh if (each.node, each.probe) in asked]
 
     def _on_nodes(self, work: Mapping[str, list[Probe]]) -> dict[str, Done]:
         def turn(runner: ProbeRunner, group: Names, rank: int) -> Done:
@@ -130,6 +141,12 @@ def _next_groups(probe: Probe, rounds: Rounds[object]) -> list[Names]:
     if groups and len(rounds.rounds) >= MOST_ROUNDS:
         raise CouldNotAsk(f"'{probe.name}' has not ended after {MOST_ROUNDS} rounds")
     return groups
+
+
+def _regrouped(probe: Probe, rounds: Rounds[object], nodes: Collection[str]) -> list[Names]:
+    latest = rounds.latest
+    groups = probe.again(rounds, nodes) if probe.again else (latest[each].nodes for each in nodes)
+    return list(dict.fromkeys(map(tuple, groups)))
 
 
 def _apart(groups: Iterable[Names]) -> list[list[Names]]:

@@ -33,11 +33,19 @@ class Group:
         self.until(Stage.RUNNING)
         return list(self._pods.values())
 
-    def until(self, goal: Stage, run_seconds: float | None = None) -> None:
-        """Follow all of those pods to a stage."""
+    def join(self, member: ProbeContext, manifest: Obj) -> Pod:
+        """In place of `start`, where a pod needs an earlier one's address: create one, and return it once it runs."""
+        with _blaming(member):
+            self._pods[member] = member.launch(manifest)
+        self.until(Stage.RUNNING, only=member)
+        return self._pods[member]
+
+    def until(self, goal: Stage, run_seconds: float | None = None, *, only: ProbeContext | None = None) -> None:
+        """Follow all of those pods to a stage, or `only` one member's."""
         for member, pod in self._pods.items():
-            with _blaming(member):
-                member.until(pod, goal, run_seconds)
+            if only in (None, member):
+                with _blaming(member):
+                    member.until(pod, goal, run_seconds)
 
     def disband(self) -> None:
         """The engine calls it: from now on each member looks after itself."""

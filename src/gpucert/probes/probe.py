@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pytest
@@ -13,7 +13,7 @@ from gpucert.config import Config
 from gpucert.inventory.node import GpuNode, Resource
 from gpucert.model.outcomes import Untested
 from gpucert.probes.budget import Demand
-from gpucert.probes.rounds import Grouping
+from gpucert.probes.rounds import Figures, Grouping, Regrouping
 from gpucert.run.permissions import Use
 
 
@@ -38,6 +38,9 @@ class Probe:
     """It changes what the run did not create, and so runs only on the node that `--disruptive` is given for."""
     groups: Grouping | None = None
     """That of a fleet probe, which the controller runs on groups of nodes."""
+    figures: Figures | None = None
+    again: Regrouping | None = None
+    needs_no_group: bool = False
 
     def refusal(self, node: str, disturbable: str | None) -> Untested | None:
         """Why it may not run on a node: it would disturb that, or needs a probe that would."""
@@ -116,17 +119,25 @@ def fleet_probe(
     image: str = "vectoradd",
     uses: tuple[Use, ...] = (),
     wants: Callable[[GpuNode], list[Resource]] | None = _any_gpu,
+    figures: Figures | None = None,
+    again: Regrouping | None = None,
+    needs_no_group: bool = False,
 ) -> Callable[[Callable[..., Any]], object]:
     """Make a function `(group, node probes...)` a fixture for a check of the cluster, whose value is its `Rounds`.
 
     It runs after the nodes' own checks, on those that failed none. `demand` is that of one member. `groups` gets the
     `Rounds` so far, and names the groups of the next round, or none to end. A node probe's argument has
     each member's observation, by the node's name.
+
+    `figures` gives the run's measurements from all rounds, in place of those of every group. `again` names the groups
+    in which the gate has some nodes measured again; by default, each one's last. With `needs_no_group`, its checks are
+    called even where there was no round.
     """
 
     def declare(function: Callable[..., Any]) -> object:
         name = function.__name__
-        register(name, function, demand, image=image, uses=uses, wants=wants, groups=groups)
+        plain = register(name, function, demand, image=image, uses=uses, wants=wants, groups=groups)
+        PROBES[name] = replace(plain, figures=figures, again=again, needs_no_group=needs_no_group)
 
         def fixture(observe: Observe) -> object:
             return observe(name)

@@ -1,11 +1,12 @@
 """What a fleet probe observed."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from gpucert.inventory.node import GpuNode
 from gpucert.model.outcomes import Problem, Untested
+from gpucert.model.results import Measurement
 
 T = TypeVar("T")
 
@@ -28,6 +29,8 @@ class Rounds(Generic[T]):
     left_out: dict[str, Problem]
     """The others, each with the reason."""
     rounds: list[list[GroupRun[T]]] = field(default_factory=list)
+    observed: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
+    """What each node probe that it takes saw on each of `nodes`, by the probe's name and the node's."""
 
     @property
     def groups(self) -> list[GroupRun[T]]:
@@ -49,3 +52,6 @@ class Rounds(Generic[T]):
 
 Grouping = Callable[[Rounds[Any]], Iterable[Sequence[str]]]
 """From the rounds so far to the names in each group of the next. No node may be in two of them."""
+
+Figures = Callable[[Rounds[Any]], list[Measurement]]
+Regrouping = Callable[[Rounds[Any], Collection[str]], Iterable[Sequence[str]]]

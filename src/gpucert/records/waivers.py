@@ -66,6 +66,7 @@ def _places(check: CheckResult, suspicions: list[Suspicion]) -> set[tuple[str | 
     if check.node and check.gpus:
         return {(each.node, each.gpu) for each in ledger.entries([check]) if each.outcome not in (None, *FINE)}
     nodes: list[str | None] = [*check.blamed] or [check.node]
+    nodes += [None] * any(each.undecided for each in suspicions)  # a waiver of the blamed nodes does not cover that
     return {(node, gpu) for node in nodes for gpu in [s.gpu for s in suspicions if s.node == node] or [None]}
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 
 from gpucert.common.text import count, some
+from gpucert.config import Limits
+from gpucert.probes.budget import Demand
 from gpucert.probes.foresight import foresee
 from gpucert.probes.probe import Probe
 from gpucert.report.terminal import Screen
@@ -38,10 +40,7 @@ def show(screen: Screen, plan: Plan, work: Mapping[str, list[Probe]], checks: in
         images.update({config.image(probe.image): None for probe, _ in fitting})
         offered = [each for each in node.every_resource if each.allocatable]
         free = ", ".join(f"{node.free(each)} of {each.allocatable} {each.name} free" for each in offered)
-        probes = [
-            f"{probe.name} ({'left out by limits' if demand.exceeds(config.limits) else count(demand.pods, 'pod')})"
-            for probe, demand in wanted
-        ]
+        probes = [f"{probe.name} ({_cost(demand, config.limits)})" for probe, demand in wanted]
         lines.append(f"  {name}: {count(node.gpus, 'GPU')}, {free}: {some(probes, 20) or 'no probe'}")
 
     screen.line((f"Nodes: {len(lines)}", "bold"))
@@ -59,10 +58,16 @@ def show(screen: Screen, plan: Plan, work: Mapping[str, list[Probe]], checks: in
     if space.lacking:
         screen.line(("Missing permissions:", "bold yellow"))
         for each in space.lacking:
-            screen.line(f"  {each}" + (" (optional)" if each.use == "optional" else ""))
+            screen.line(f"  {each}" + (" (optional)" if each.use in ("optional", "domains") else ""))
     if not cluster.nodes:
         blocking = "no GPU was found"
     elif work and all(plan.reach.obstacle(cluster.nodes[name]) for name in work):
         blocking = blocking or "no node can be probed"
     screen.line((f"The plan cannot run in full: {blocking}", "bold yellow") if blocking else "The plan can run.")
     return CODES["incomplete"] if blocking else 0
+
+
+def _cost(demand: Demand, limits: Limits) -> str:
+    if demand.exceeds(limits):
+        return "left out by limits"
+    return count(demand.pods, "pod") + (f"; {demand.remark}" if demand.remark else "")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from gpucert.model.outcomes import OUTCOMES
 from gpucert.model.results import CheckResult, NodeResult, RunResult
 from gpucert.records.history import Trend
-from gpucert.report import charts, overview, pages
+from gpucert.report import charts, overview, pages, rails
 
 SMALL_FLEET = 40
 """In a larger one, the nodes without a finding are folded away, and what passed has no evidence."""
@@ -90,6 +90,7 @@ def render(result: RunResult, trends: Mapping[str, Trend]) -> dict[str, str]:
         "words": {each: WORDS.get(each, each) for each in SIGNS},
         "legend": [each for each in SIGNS if each in states],
         "state": state,
+        "rails": rails.of(result),
         "charts": charts.of(result.measurements, result.comparisons, trends),
     }
     return {name: pages.render(name, **values) for name in ("summary.html", "summary.md")}

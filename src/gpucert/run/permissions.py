@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gpucert.config import Config
-from gpucert.inventory import registry
+from gpucert.inventory import network, registry
 from gpucert.kube import objects
 from gpucert.kube.client import Api
 from gpucert.kube.objects import Kind
 
-Use = Literal["probes", "jobs", "quota", "preemption", "claims", "secrets", "own-namespace", "optional"]
+Use = Literal["probes", "jobs", "quota", "preemption", "claims", "domains", "secrets", "own-namespace", "optional"]
 """What cannot be done without a permission."""
 
 
@@ -31,7 +31,11 @@ def _grant(verbs: str, kind: Kind, use: Use, *, cluster_wide: bool = False) -> l
 
 
 def _of_vendors() -> list[Permission]:
-    return [Permission("list", kind, "optional", True) for each in registry.known() for kind in each.policy_kinds]
+    policies = [Permission("list", kind, "optional", True) for each in registry.known() for kind in each.policy_kinds]
+    domains = (kind for each in registry.known() for kind in each.domain_kinds)
+    return policies + [
+        each for kind in domains for each in _grant("create get delete deletecollection", kind, "domains")
+    ]
 
 
 _DRA = "resource.k8s.io/v1"
@@ -47,6 +51,8 @@ PERMISSIONS = [
     *_grant("list", Kind(_DRA, "resourceclaims"), "claims", cluster_wide=True),
     *_grant("list", Kind(_DRA, "devicetaintrules"), "optional", cluster_wide=True),
     *_grant("list", objects.DAEMON_SETS, "optional", cluster_wide=True),
+    *_grant("list", Kind(_DRA, "deviceclasses"), "optional", cluster_wide=True),
+    *_grant("list", network.ATTACHMENTS, "optional", cluster_wide=True),
     *_of_vendors(),
     *_grant("get", objects.NAMESPACES, "optional", cluster_wide=True),
     *_grant("create list watch delete", objects.NAMESPACES, "own-namespace", cluster_wide=True),
@@ -57,6 +63,7 @@ PERMISSIONS = [
     *_grant("create get delete deletecollection", objects.CONFIG_MAPS, "probes"),
     *_grant("create get patch watch deletecollection", objects.LEASES, "probes"),
     *_grant("list", objects.LIMIT_RANGES, "optional"),
+    *_grant("list", network.POLICIES, "optional"),
     *_grant("create get patch delete deletecollection", objects.JOBS, "jobs"),
     *_grant("create get delete deletecollection", objects.QUOTAS, "quota"),
     *_grant("create get delete deletecollection", Kind(_DRA, "resourceclaimtemplates"), "claims"),

@@ -103,7 +103,7 @@ def _settled(api: Api, plan: Plan, lease: RunLease, patience: float, say: Say) -
         if time.monotonic() >= due:
             started = time.monotonic()
             taken = lease.claim(plan.cluster.nodes)  # first, so that the pods of a run that just ended are not counted
-            cluster = discover(api, plan.selection, plan.config.resources)
+            cluster = discover(api, plan.selection, plan.config.resources, plan.config.expect.machines)
             if cluster.nodes.keys() != plan.cluster.nodes.keys():
                 taken = lease.claim(cluster.nodes)
             plan = replace(

@@ -2,7 +2,7 @@
 
 import contextlib
 
-from gpucert.inventory import dra
+from gpucert.inventory import dra, registry
 from gpucert.kube import labels
 from gpucert.kube.client import Api, ApiError
 from gpucert.kube.objects import (
@@ -31,9 +31,11 @@ def sweep(api: Api, run_id: str, namespace: str | None, *, own_namespace: bool, 
     left: list[str] = []
     if namespace:
         undo.restore_all(api, namespace, selector)
-        version = dra.served_version(api.get("/apis")["groups"])
+        version = dra.served_version(groups := api.get("/apis")["groups"])
+        served = {each["groupVersion"] for group in groups for each in group["versions"]}
+        domains = [kind for each in registry.known() for kind in each.domain_kinds if kind.api_version in served]
         templates = [Kind(version, "resourceclaimtemplates")] if version else []
-        for kind in (JOBS, PODS, QUOTAS, SECRETS, CONFIG_MAPS, *templates):
+        for kind in (JOBS, PODS, QUOTAS, SECRETS, CONFIG_MAPS, *templates, *domains):
             try:
                 api.delete(kind.path(namespace), labelSelector=selector)
             except ApiError as error:

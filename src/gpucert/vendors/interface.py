@@ -51,6 +51,8 @@ class Vendor:
     """Its operands, bottom up. The first that fits a pod decides its role."""
     policy_kinds: Sequence[Kind] = ()
     """Its operator's objects. A run asks for the permission to list them."""
+    domain_kinds: Sequence[Kind] = ()
+    """The objects that join GPUs across nodes, which its probes create. A run asks for that, and sweeps them."""
     rules: Sequence[Rule] = ()
     """Tried before those of `diagnosis.messages`."""
     unsuited = ""

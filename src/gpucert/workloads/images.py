@@ -47,6 +47,11 @@ CHOICES = {
         Needs("ollama", (12, 4), (7, 0)),
         Needs("ollama_cuda12_2", (12, 2), (5, 0)),
     ),
+    "pytorch": (
+        Needs("pytorch", (13, 0), (7, 5)),
+        Needs("pytorch_cuda12", (12, 0), (7, 5)),
+        Needs("pytorch_volta", (12, 0), (7, 0)),
+    ),
     "dcgm": (Needs("dcgm", (12, 0), (5, 0)),),
     "nccl": (
         Needs("nccl", (12, 9), (8, 0)),

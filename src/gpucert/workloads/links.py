@@ -15,7 +15,7 @@ from gpucert.parsers.smi_xml import GpuStatus
 
 WORSE_LINK = Finding(
     "hardware",
-    "A GPU has a worse PCIe link than the other GPUs of its node",
+    "A GPU has a worse PCIe link than its peers",
     "On {node}: nvidia-smi -q | grep -A 12 'GPU Link Info'; reseat the card, and check its riser and slot",
 )
 

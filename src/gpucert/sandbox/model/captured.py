@@ -13,6 +13,8 @@ class Replay(Strict):
     """`nvidia-smi -L`."""
     topology: File | None = None
     """`nvidia-smi topo -m`."""
+    nvlinks: File | None = None
+    """`nvidia-smi nvlink -s`."""
     metrics: File | None = None
     """The exporter's page."""
     node: File | None = None
@@ -41,6 +43,8 @@ class ReplayGpuState(Strict):
     xml: str = ""
     """Its `<gpu>` element, less the MIG devices and the end tag."""
     mig_xml: list[str] = []
+    nvlink_status: str = ""
+    """What `nvlink -s` prints under its name."""
 
 
 class ReplayMachine(Strict):

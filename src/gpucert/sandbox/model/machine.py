@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from gpucert.common.yamlfile import Strict
 from gpucert.sandbox.model.captured import ReplayGpuState, ReplayMachine
+from gpucert.sandbox.model.network import NetworkMachine
 from gpucert.sandbox.model.platform import PlatformMachine
 from gpucert.sandbox.model.workloads import WorkloadGpuState, WorkloadMachine
 
@@ -23,20 +24,25 @@ class Card:
     ecc: bool = True
     row_remapping: bool = True
     mig: bool = False
+    nvlinks: int = 0
+    pcie_generation: int = 4
 
 
-CardName = Literal["a100", "h100", "l40s", "t4", "rtx-2080", "a100-vgpu", "gb10", "v100", "l4", "b300", "rtx-6000-ada"]
+CardName = Literal[
+    "a100", "h100", "h100-pcie", "l40s", "t4", "rtx-2080", "a100-vgpu", "gb10", "v100", "l4", "b300", "rtx-6000-ada"
+]
 CARDS: dict[CardName, Card] = {
-    "a100": Card("NVIDIA A100-SXM4-40GB", "ampere", "8.0", 40960, 400, mig=True),
-    "h100": Card("NVIDIA H100 80GB HBM3", "hopper", "9.0", 81559, 700, mig=True),
+    "a100": Card("NVIDIA A100-SXM4-40GB", "ampere", "8.0", 40960, 400, mig=True, nvlinks=12),
+    "h100": Card("NVIDIA H100 80GB HBM3", "hopper", "9.0", 81559, 700, mig=True, nvlinks=18, pcie_generation=5),
+    "h100-pcie": Card("NVIDIA H100 PCIe", "hopper", "9.0", 81559, 350, mig=True, nvlinks=18, pcie_generation=5),
     "l40s": Card("NVIDIA L40S", "ada-lovelace", "8.9", 46068, 350),
     "t4": Card("Tesla T4", "turing", "7.5", 15360, 70, row_remapping=False),
     "rtx-2080": Card("NVIDIA GeForce RTX 2080", "turing", "7.5", 8192, 215, ecc=False, row_remapping=False),
     "a100-vgpu": Card("GRID A100-40C", "ampere", "8.0", 40960, 0, row_remapping=False),
     "gb10": Card("NVIDIA GB10", "blackwell", "12.1", 0, 0, ecc=False, row_remapping=False),
-    "v100": Card("Tesla V100-SXM2-16GB", "volta", "7.0", 16384, 300, row_remapping=False),
+    "v100": Card("Tesla V100-SXM2-16GB", "volta", "7.0", 16384, 300, row_remapping=False, nvlinks=6),
     "l4": Card("NVIDIA L4", "ada-lovelace", "8.9", 23034, 72),
-    "b300": Card("NVIDIA B300 SXM6 AC", "blackwell", "10.3", 275040, 1100, mig=True),
+    "b300": Card("NVIDIA B300 SXM6 AC", "blackwell", "10.3", 275040, 1100, mig=True, nvlinks=18, pcie_generation=5),
     "rtx-6000-ada": Card("NVIDIA RTX 6000 Ada Generation", "ada-lovelace", "8.9", 46068, 300),
 }
 
@@ -60,6 +66,12 @@ class GpuState(WorkloadGpuState, ReplayGpuState):
     needs_reset: bool = False
     licensed: bool = True
     pcie_width: int = 16
+    resting_pcie_width: int | None = None
+    """Where the link drops while the card rests."""
+    nvlinks_down: int = Field(default=0, ge=0)
+    ecc_enabled: bool = True
+    power_limit_w: int | None = None
+    vbios: str = "96.00.74.00.09"
     xid: int = 0
     """The last that the exporter saw. The device plugin saw it too, if the card is not `healthy`."""
     earlier_xid: int = 0
@@ -102,7 +114,7 @@ class Device:
         return int((self.profile or ".0").partition("gb")[0].rpartition(".")[2]) * 19968 // 20
 
 
-class Machine(PlatformMachine, WorkloadMachine, ReplayMachine):
+class Machine(PlatformMachine, WorkloadMachine, NetworkMachine, ReplayMachine):
     name: str = Field(pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$")
     copies: int | None = Field(default=None, ge=1, le=5000)
     """Stands for this many machines, named NAME-1 and so on."""
@@ -189,6 +201,8 @@ class ControlPlaneSettings(Strict):
     scheduler: Literal["running", "stopped", "no-preemption", "ignores-gpus"] = "running"
     quota_admission: bool = True
     webhooks: list[Literal["rounds-requests", "drops-selectors", "widens-claims", "caps-claims", "dead"]] = []
+    default_deny: bool = False
+    """A controller puts a NetworkPolicy that lets nothing in into every namespace."""
     dra_alpha: bool = False
     """Switch on shared, partitionable and tainted devices."""
 

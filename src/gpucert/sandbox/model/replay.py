@@ -27,6 +27,7 @@ def applied(machine: Machine) -> Machine:
     for path, read in (
         (files.node, _node),
         (files.metrics, _metrics),
+        (files.nvlinks, _nvlinks),
         (files.status, _status),
         (files.listing, _listing),
     ):
@@ -111,6 +112,12 @@ def _listing(path: Path) -> Fields:
             states[-1]["mig"].append(name)
             states[-1]["mig_uuids"].append(uuid)
     return _cards(path, "the output of nvidia-smi -L", model, states)
+
+
+def _nvlinks(path: Path) -> Fields:
+    _, *parts = re.split(r"(?m)^GPU \d+: (.+) \(UUID: (\S+)\)\n", _text(path))
+    states = [{"model": a, "uuid": b, "nvlink_status": c} for a, b, c in zip(*[iter(parts)] * 3, strict=True)]
+    return _cards(path, "the output of nvidia-smi nvlink -s", parts[0] if parts else "", states)
 
 
 def _metrics(path: Path) -> Fields:

@@ -39,12 +39,18 @@ class WorkloadGpuState(Strict):
     speed: float = Field(default=1.0, gt=0)
     """Of a healthy card of its kind."""
     fp16_speed: float = Field(default=1.0, gt=0)
-    under_load: Literal["right", "wrong", "hang", "no-memory", "overheats", "ecc-errors"] = "right"
+    under_load: Literal["right", "wrong", "hang", "no-memory", "overheats", "ecc-errors", "stumbles"] = "right"
     """What vectoradd is too light to show."""
+    weak_spot: Literal["none", "tensor-cores", "high-memory"] = "none"
+    """What only miscalculates when it is used."""
+    loaded_temperature_c: int = 66
+    copy_speed: float = Field(default=1.0, gt=0)
+    """To and from the host, of what its PCIe link would carry."""
+    link_errors: Literal["none", "nvlink-crc", "nvlink-replays", "pcie-replays"] = "none"
     diagnostic: Literal["pass", "fail", "skip"] = "pass"
     persistence_mode: bool = True
-    loaded_pcie_generation: int = Field(default=4, ge=1)
-    """At rest, every link falls to 1."""
+    loaded_pcie_generation: int | None = Field(default=None, ge=1)
+    """By default the card's own. At rest, every link falls to 1."""
 
 
 class WorkloadMachine(Strict):
@@ -53,6 +59,7 @@ class WorkloadMachine(Strict):
     triton_counters: Literal["right", "lossy"] = "right"
     tracing: Literal["right", "no-kernel-data", "empty"] = "right"
     interconnect: Literal["right", "corrupts"] = "right"
+    cpu_pinning: Literal["allowed", "refused"] = "allowed"
     dcgm_needs_root: bool = False
     endless_setups: list[Literal["engine-build", "model-pull", "model-load"]] = []
     """What takes longer than any time limit."""

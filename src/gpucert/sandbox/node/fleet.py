@@ -22,7 +22,7 @@ from gpucert.sandbox.node.images import Images
 from gpucert.sandbox.node.kubelet_server import KubeletServer
 from gpucert.sandbox.node.pod import PodWorker
 from gpucert.sandbox.node.worker import Worker
-from gpucert.sandbox.stack import daemon_sets, dra, gpu_operator, hami
+from gpucert.sandbox.stack import daemon_sets, dra, fabric, gpu_operator, hami
 from gpucert.sandbox.stack.operand import OperandWorker
 
 RENEW_SECONDS = 120
@@ -89,6 +89,7 @@ class Fleet:
         for namespace in ("default", "kube-system"):
             await self._until(f"/api/v1/namespaces/{namespace}/serviceaccounts/default", bool)
         await self._install_stacks()
+        await self._install_fabric()
         await self._create(initial_objects.pods(scenario))
         await self._until("/api/v1/nodes", self._untainted)
         await self._until("/api/v1/namespaces/default/pods?fieldSelector=status.phase=Pending", self._tenants_run)
@@ -117,6 +118,17 @@ class Fleet:
             await gpu_operator.post_state(self._api, nodes)
             self._tasks.create_task(gpu_operator.reconcile(self._api, nodes))
         return None
+
+    async def _install_fabric(self) -> None:
+        scenario, dra_path = self._scenario, dra.api_path(self._scenario.kubernetes)
+        for path, definition in fabric.definitions(scenario):
+            await self._create([(fabric.DEFINITIONS, definition)])
+            await self._until(path, bool)
+        await self._create(fabric.objects(scenario, dra_path))
+        if any(each.clique for each in scenario.nodes):
+            self._tasks.create_task(fabric.serve_domains(self._api, dra_path))
+        if scenario.control_plane.default_deny:
+            self._tasks.create_task(fabric.deny_by_default(self._api))
 
     def kill_containers(self) -> None:
         for worker in self._workers.values():

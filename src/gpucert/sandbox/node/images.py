@@ -19,9 +19,11 @@ _WORKLOADS = {
     "tensorrt:": ("python3", "trtexec", "nsys"),
     "ollama:": ("ollama",),
     "/dcgm:": ("nv-hostengine", "dcgmi"),
-    "nccl-tests:": ("all_reduce_perf",),
+    "nccl-tests:": ("all_reduce_perf", "nvbandwidth"),
+    "/pytorch:": ("python3",),
 }
 """The programs of each workload's image, by a part of its name."""
+_WITH_MODULES = ("rapidsai/base:", "/pytorch:")
 _PROGRAM_FOLDERS = {"tensorrt:": "/opt/tensorrt/bin", "nccl-tests:": "/opt/nccl-tests/build"}
 _NETWORK = ("SSL_CERT_FILE", "SSL_CERT_DIR", "https_proxy", "HTTPS_PROXY", "no_proxy", "NO_PROXY")
 """A pod that downloads a model does so as this machine would."""
@@ -54,6 +56,9 @@ class Images:
         (self.root / "lib/standins").symlink_to(STANDINS)
         for module in ("cudf", "cupy"):
             (self.root / f"lib/{module}.py").write_text(f"from standins.{module} import *\n", encoding="utf-8")
+        (self.root / "lib/torch").mkdir()
+        for file, module in (("__init__", "torch"), ("distributed", "torch_distributed")):
+            (self.root / f"lib/torch/{file}.py").write_text(f"from standins.{module} import *\n", encoding="utf-8")
         for workload, programs in _WORKLOADS.items():
             self._programs(workload).mkdir()
             for name in programs:
@@ -65,7 +70,7 @@ class Images:
         return self.root / workload.strip("/:").replace("/", "-")
 
     def _launcher(self, workload: str, name: str) -> str:
-        """Outside RAPIDS, a probe's Python has the standard library and nothing else.
+        """Outside RAPIDS and PyTorch, a probe's Python has the standard library and nothing else.
 
         `site` would take half of a short program's time, so each is handed this process's path instead.
         """
@@ -73,7 +78,7 @@ class Images:
         python = f"PYTHONPATH={shlex.quote(path)} exec {shlex.quote(sys.executable)} -S"
         if name != "python3":
             return f'#!/bin/sh\n{python} -m standins {name} "$@"\n'
-        return f'#!/bin/sh\n{python} {"" if "rapids" in workload else "-I"} "$@"\n'
+        return f'#!/bin/sh\n{python} {"" if workload in _WITH_MODULES else "-I"} "$@"\n'
 
     def environment(self, image: str, home: Path, *, with_driver: bool) -> dict[str, str]:
         """What the image itself sets. `home` is a folder of the pod's own."""

@@ -7,7 +7,7 @@ from gpucert.kube.labels import SIMULATED
 from gpucert.sandbox.model.machine import Machine
 from gpucert.sandbox.node import devices
 from gpucert.sandbox.node.client import Obj, now
-from gpucert.sandbox.stack import daemon_sets
+from gpucert.sandbox.stack import daemon_sets, fabric
 
 
 def labels(machine: Machine) -> dict[str, str]:
@@ -16,7 +16,9 @@ def labels(machine: Machine) -> dict[str, str]:
     labelled = (
         machine.gfd and machine.gpus and machine.nfd == "right" and machine.stack in ("static", "plugin", "operator")
     )
-    return own | (discovered if labelled else {}) | daemon_sets.labels(machine) | machine.labels
+    return (
+        own | (discovered if labelled else {}) | daemon_sets.labels(machine) | fabric.labels(machine) | machine.labels
+    )
 
 
 def annotations(machine: Machine) -> dict[str, str]:
@@ -86,7 +88,11 @@ def status(machine: Machine, port: int, version: str) -> Obj:
     capacity = Counter(each.resource for each in slots)
     usable = Counter(each.resource for each in slots if devices.healthy(machine, each))
     host = {"cpu": "64", "memory": "512Gi", "ephemeral-storage": "1Ti", "pods": "110"}
-    bare = {name: amounts for name, amounts in (machine.offers or {}).items() if name not in capacity}
+    bare = {
+        name: amounts
+        for name, amounts in (fabric.offers(machine) | (machine.offers or {})).items()
+        if name not in capacity
+    }
     usable.update({name: allocatable for name, (_, allocatable) in bare.items()})
     totals = {**machine.stale_resources, **{name: total for name, (total, _) in bare.items()}, **capacity}
     ready = {"status": "True", "reason": "KubeletReady", "message": "kubelet is posting ready status"}

@@ -15,7 +15,7 @@ from gpucert.sandbox.node.container import Container
 from gpucert.sandbox.node.devices import AllocationFailed, NotAligned, plugin_log
 from gpucert.sandbox.node.emulated import Node, Occupant
 from gpucert.sandbox.node.worker import Worker, container_status, terminated, waiting
-from gpucert.sandbox.stack import cuda, dra, hami, injection
+from gpucert.sandbox.stack import cuda, dra, fabric, hami, injection
 from gpucert.sandbox.stack.injection import Grant
 
 NOTICE_SECONDS = 0.5
@@ -29,6 +29,9 @@ class PodWorker(Worker):
         self._home = node.folder / self._meta["uid"]
         self._states: dict[str, Obj] = {each["name"]: waiting("ContainerCreating") for each in self._spec["containers"]}
         self._ready: set[str] = set()
+        self._drivers: list[str] = []
+        """That of each device that it claims."""
+        self._isolated = False
         self._ending: Obj = {}
         self._posting = asyncio.Lock()
         self._posted: Obj = {}
@@ -73,7 +76,9 @@ class PodWorker(Worker):
         if node.machine.stack == "hami" and "nvidia.com/gpu" in limits:
             return node.bookings.get(uid) or hami.book(node, uid, limits) or Grant()
         wanted = {
-            name: int(amount) for name, amount in limits.items() if name.startswith("nvidia.com/") and int(amount)
+            name: int(amount)
+            for name, amount in limits.items()
+            if name.startswith("nvidia.com/") and name != fabric.SRIOV and int(amount)
         }
         return Grant([uuid for each in wanted.items() for uuid in node.devices.allocate(node.machine, uid, *each)])
 
@@ -118,6 +123,11 @@ class PodWorker(Worker):
             await asyncio.Event().wait()
         if machine.runtime == "no-sandbox" and any(each.gpus for each in gpus.values()):
             await asyncio.Event().wait()
+        if self._asks_for_nics and machine.attachment == "fails":
+            await self._event("Warning", "FailedCreatePodSandBox", fabric.NOT_ATTACHED)
+            await asyncio.Event().wait()
+        if any(fabric.listens(each) for each in self._spec["containers"]):
+            self._isolated = await fabric.is_isolated(self.node.api, self._meta)
         volumes = {each["name"]: await self._volume(each) for each in self._spec.get("volumes", [])}
         self._home.mkdir(parents=True, exist_ok=True)
         await asyncio.gather(*(self._container(each, volumes, gpus[each["name"]]) for each in self._spec["containers"]))
@@ -136,7 +146,12 @@ class PodWorker(Worker):
             await self._event("Warning", "FailedPrepareDynamicResources", message)
         if results and node.machine.dra in ("hangs", "stale-cdi"):
             await asyncio.Event().wait()
-        dra.prepare(node.machine, results, grant)
+        self._drivers = [each["driver"] for each in results]
+        dra.prepare(node.machine, [each for each in results if each["driver"] in (dra.INTEL, dra.NVIDIA)], grant)
+
+    @property
+    def _asks_for_nics(self) -> bool:
+        return fabric.is_asked_for(self.node.machine, self._meta, self._spec, self._drivers)
 
     async def _volume(self, volume: Obj) -> Path:
         if source := volume.get("hostPath", {}).get("path") or volume.get("persistentVolumeClaim", {}).get("claimName"):
@@ -223,6 +238,11 @@ class PodWorker(Worker):
             peers = {each.user for each in self.node.occupants.values() if each.gpus}
             environment |= cuda.environment(machine, self._spec, spec, peers)
             spec = spec | {"env": [each for each in spec.get("env", []) if each != injection.EVERY_GPU]}
+        folders |= fabric.folders(machine, spec, self._home, attached=self._asks_for_nics)
+        if fabric.listens(spec):
+            environment |= fabric.environment(
+                self._meta, self._spec, spec, self._drivers, attached=self._asks_for_nics, isolated=self._isolated
+            )
         if grant.dri and machine.intel != "no-opencl":
             environment["SIMULATED_OPENCL"] = "Intel(R) Graphics [0xe211]"
         return Container(spec, folders, environment, images.entry_point(image), self._home)
@@ -265,6 +285,7 @@ class PodWorker(Worker):
         return {
             "phase": phase,
             "startTime": self._started,
+            **({"podIP": fabric.address(self._meta)} if self.containers else {}),
             "conditions": [{"type": kind, "status": str(value)} for kind, value in conditions.items()],
             "containerStatuses": [
                 container_status(each, self._states[each["name"]], ready=ready[each["name"]])

@@ -13,7 +13,9 @@ from pathlib import Path
 from string import Template
 
 from gpucert.sandbox.model.machine import Device, Machine
+from gpucert.sandbox.model.network import NetworkMachine
 from gpucert.sandbox.model.workloads import WorkloadMachine, pace
+from gpucert.sandbox.node import links
 
 STANDINS = Path(__file__).parents[1] / "standins"
 
@@ -60,6 +62,8 @@ def describe(machine: Machine, folder: Path) -> None:
         CUDA_ERROR=machine.cuda_error or _CUDA_ERRORS.get(machine.kernel_module, ""),
         HEAD=machine.smi_head,
         TOPOLOGY=machine.topology,
+        NICS=machine.nics,
+        NEAREST_NIC="NODE" if machine.gpudirect == "far" else "PIX",
         LOSES_GPUS="yes" if machine.runtime == "loses-gpus" else "",
         FLOOD_MB=machine.log_flood_mb,
         DISK_FREE_GIB=machine.disk_free_gib,
@@ -86,7 +90,13 @@ def describe(machine: Machine, folder: Path) -> None:
             )
         if device.profile or device.state.mig_mode:
             kernels = ""  # a card in MIG mode itself runs nothing
-        reports = {"XML": gpu_xml(machine, device), "BURNT_XML": gpu_xml(machine, _burnt(device))}
+        reports = {
+            "XML": gpu_xml(machine, device),
+            "BURNT_XML": gpu_xml(machine, _burnt(device), loaded=True),
+            "COPIED_XML": gpu_xml(machine, device, replays=450) if device.state.link_errors == "pcie-replays" else "",
+            **links.readings(machine, device, _burnt(device)),
+            **links.nvlinks(machine, device),
+        }
         memory = f"{size} MiB" if (size := machine.board.memory_mib) else "N/A"
         facts["MEMORY"] = "" if device.state.xml else "Insufficient Permissions" if device.profile else memory
         _variables(folder / f"{device.card_uuid}.env", **facts, **reports, KERNELS=kernels)
@@ -108,6 +118,9 @@ def _for_workloads(machine: Machine) -> dict[str, object]:
             "uuid": each.uuid,
             "card": each.card_uuid,
             "bus": each.bus,
+            "index": each.index,
+            "loaded_pcie_generation": links.generation(machine, each.state),
+            "nvlinks": links.up(machine, each.state),
             "share": (int(each.profile[0]) / 7 if each.profile else 1) / clients,
             "model": card.name + (f" MIG {each.profile}" if each.profile else ""),
         }
@@ -115,6 +128,9 @@ def _for_workloads(machine: Machine) -> dict[str, object]:
     }
     return {
         **machine.model_dump(include={*WorkloadMachine.model_fields, "driver", "cuda"}),
+        "network": machine.model_dump(include={*NetworkMachine.model_fields, "name"})
+        | {"ports": [each.model_dump() for each in machine.ports]},
+        "nvlinks": card.nvlinks,
         "compute": card.compute,
         "memory_mib": card.memory_mib,
         "ecc": card.ecc,
@@ -123,7 +139,7 @@ def _for_workloads(machine: Machine) -> dict[str, object]:
     }
 
 
-def gpu_xml(machine: Machine, device: Device) -> str:
+def gpu_xml(machine: Machine, device: Device, *, loaded: bool = False, replays: int = 150) -> str:
     """All but the memory and the end tag. What a pod sees of the memory depends on the pod."""
     card, state, vgpu = machine.board, device.state, machine.card.endswith("vgpu")
     if state.xml:
@@ -142,7 +158,15 @@ def gpu_xml(machine: Machine, device: Device) -> str:
     licence = (
         f"<vgpu_software_licensed_product><license_status>{status}</license_status></vgpu_software_licensed_product>"
     )
+    temperature, ecc = links.temperature(state, loaded=loaded), card.ecc and state.ecc_enabled
+    limit = "<gpu_temp_slow_threshold>89 C</gpu_temp_slow_threshold>"
+    if float(card.compute) > 8.6:
+        limit = f"<gpu_temp_tlimit>{87 - temperature} C</gpu_temp_tlimit>"
     return _GPU_XML.substitute(
+        vbios=state.vbios,
+        generation=card.pcie_generation,
+        replays=replays,
+        temperature_limit="" if vgpu else limit,
         bus=device.bus,
         name=state.model or card.name,
         uuid=device.card_uuid,
@@ -151,17 +175,17 @@ def gpu_xml(machine: Machine, device: Device) -> str:
         virtualization="VGPU" if vgpu else "None",
         licence=licence if vgpu else "",
         recovery="Reset" if state.needs_reset else "None",
-        width=state.pcie_width,
+        width=state.pcie_width if loaded else state.resting_pcie_width or state.pcie_width,
         slowdown="Active" if state.overheated else "Not Active",
-        ecc_mode="Enabled" if card.ecc else "N/A",
-        ecc_errors=state.ecc_errors if card.ecc else "N/A",
+        ecc_mode="Enabled" if ecc else "Disabled" if card.ecc else "N/A",
+        ecc_errors=state.ecc_errors if ecc else "N/A",
         rows=rows if card.row_remapping and not state.mig else "N/A",
         sram=flag(state.sram_worn_out),
         repair_pending=flag(state.repair == "pending"),
         unrepairable=flag(state.repair == "impossible"),
         **registration,
-        temperature=91 if state.overheated else 33,
-        power_limit=f"{card.power_limit_w:.2f} W" if card.power_limit_w else "N/A",
+        temperature=temperature,
+        power_limit=f"{state.power_limit_w or card.power_limit_w:.2f} W" if card.power_limit_w else "N/A",
     )
 
 

@@ -4,7 +4,7 @@ import functools
 import os
 import re
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,10 +14,11 @@ from numpy.typing import NDArray
 from . import gpu
 
 __version__ = "13.6.0" if gpu.image_tag() >= "25.08" else "13.4.1"
-__all__ = ["__version__", "arange", "asarray", "count_nonzero", "cuda", "tile"]
+__all__ = ["__version__", "arange", "asarray", "count_nonzero", "cuda", "dot", "tile"]
 
 _NO_MEMORY = "std::bad_alloc: out_of_memory: cudaErrorMemoryAllocation out of memory"
 _CONTEXT_MIB = 500
+_TENSOR_GAIN = 6
 _NVRTC_ADDS = {
     (12, 0): (50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90),
     (12, 8): (100, 101, 120),
@@ -40,9 +41,13 @@ def _compile() -> None:
         raise RuntimeError("CUDA_ERROR_NO_BINARY_FOR_GPU: no kernel image is available for execution on the device")
 
 
+_allocated: list[float] = []
+
+
 def _allocate(mib: float) -> None:
     if not gpu.within_quota(mib):
         raise MemoryError(_NO_MEMORY)
+    _allocated.append(mib)
 
 
 class Stream:
@@ -79,6 +84,21 @@ class Device:
     def pci_bus_id(self) -> str:
         return str(stream().gpu.facts["bus"][4:])
 
+    @property
+    def compute_capability(self) -> str:
+        return "".join(map(str, gpu.compute()))
+
+    @property
+    def attributes(self) -> dict[str, int]:
+        return {"Integrated": int(not gpu.machine()["memory_mib"])}
+
+    @property
+    def mem_info(self) -> tuple[int, int]:
+        """Free and total, in bytes. An integrated GPU reports the host's."""
+        capped = os.environ.get("CUDA_DEVICE_MEMORY_LIMIT_0", "").removesuffix("m")
+        total = int(capped or (gpu.machine()["memory_mib"] or 122880) * stream().gpu.facts["share"])
+        return int(total - sum(_allocated)) * 2**20, total * 2**20
+
     def synchronize(self) -> None:
         pass
 
@@ -92,29 +112,54 @@ class Range:
     dtype: str
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Tiled:
     """A square block, repeated `tiles` times across and down."""
 
     block: NDArray[numpy.float32]
     tiles: int = 1
+    dtype: str = "float32"
+    damaged: bool = False
+    """It lies in bad memory."""
+
+    @property
+    def nbytes(self) -> int:
+        return self.block.size * numpy.dtype(self.dtype).itemsize * self.tiles**2
+
+    def copy(self) -> "Tiled":
+        before = sum(_allocated)
+        _allocate(self.nbytes / 2**20)
+        facts, total = stream().gpu.facts, Device().mem_info[1] / 2**20
+        return replace(self, damaged=facts["weak_spot"] == "high-memory" and before <= 0.8 * total < sum(_allocated))
 
     def __matmul__(self, other: "Tiled") -> "Tiled":
         device = stream()
-        device.work(2 * (len(self.block) * self.tiles) ** 3 / 1e12, "tflops")
-        _mark_burnt(device.gpu.card)
+        tensor = self.dtype == "float16" or (os.environ.get("CUPY_TF32") == "1" and gpu.compute() >= (8, 0))
+        device.work(2 * (len(self.block) * self.tiles) ** 3 / 1e12 / (_TENSOR_GAIN if tensor else 1), "tflops")
+        _mark_burnt(device.gpu.card, stumbles=device.gpu.facts["under_load"] == "stumbles")
         product = self.block @ other.block * numpy.float32(self.tiles)
-        product[0, 0] += device.gpu.wrong
-        return Tiled(product, self.tiles)
+        product[0, 0] += 64 * (device.gpu.wrong or (tensor and device.gpu.facts["weak_spot"] == "tensor-cores"))
+        return Tiled(product, self.tiles, self.dtype)
 
     def __ne__(self, other: "Tiled") -> "Tiled":  # type: ignore[override]
-        return Tiled(self.block != other.block, self.tiles)
+        return Tiled((self.block != other.block) | self.damaged, self.tiles)
 
 
 @functools.cache
-def _mark_burnt(card: str) -> None:
+def _mark_burnt(card: str, *, stumbles: bool) -> None:
     """For the pod's nvidia-smi."""
+    if stumbles and not Path(os.environ["HOME"], f"{card}.burnt").exists():
+        (moment := Path(os.environ["HOME"], f"{card}.stumbles")).touch()
+        time.sleep(4)
+        moment.unlink()
     Path(os.environ["HOME"], f"{card}.burnt").touch()
+
+
+def dot(left: Tiled, right: Tiled, out: Tiled) -> Tiled:
+    if not left.dtype == right.dtype == out.dtype:
+        raise ValueError("Not supported dtype combination.")
+    out.block = (left @ right).block
+    return out
 
 
 def arange(length: int, dtype: str) -> Range:
@@ -122,14 +167,14 @@ def arange(length: int, dtype: str) -> Range:
 
 
 def asarray(block: NDArray[numpy.float32]) -> Tiled:
-    return Tiled(block)
+    return Tiled(block.astype("float32"), dtype=block.dtype.name)
 
 
 def tile(array: Tiled, repeats: tuple[int, int]) -> Tiled:
     if repeats[0] != repeats[1]:
         raise NotImplementedError("the sandbox's CuPy has only square matrices")
-    _allocate(array.block.nbytes * (array.tiles * repeats[0]) ** 2 / 2**20)
-    return Tiled(array.block, array.tiles * repeats[0])
+    _allocate((tiled := replace(array, tiles=array.tiles * repeats[0])).nbytes / 2**20)
+    return tiled
 
 
 def count_nonzero(array: Tiled) -> int:

@@ -42,6 +42,10 @@ def driver_too_old(cuda: int) -> bool:
     return driver_branch() < {12: 525, 13: 580}[cuda] and numbers(machine()["cuda"])[0] < cuda
 
 
+def noise() -> float:
+    return random.gauss(1, NOISE)
+
+
 def set_up(step: str) -> None:
     if step in machine()["endless_setups"]:
         time.sleep(3600)
@@ -59,7 +63,7 @@ class Gpu:
 
     def drift(self) -> None:
         """Begin a new stretch of time, with noise of its own."""
-        self.speed: float = self.facts["speed"] * self.facts["share"] * random.gauss(1, NOISE)
+        self.speed: float = self.facts["speed"] * self.facts["share"] * noise()
 
     def launch(self) -> None:
         if "hang" in (self.facts["kernels"], self.facts["under_load"]):

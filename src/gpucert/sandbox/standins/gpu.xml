@@ -5,6 +5,7 @@
 			<current_mig>$mig</current_mig>
 		</mig_mode>
 		<uuid>$uuid</uuid>
+		<vbios_version>$vbios</vbios_version>
 		<gpu_virtualization_mode>
 			<virtualization_mode>$virtualization</virtualization_mode>
 		</gpu_virtualization_mode>$licence
@@ -12,7 +13,7 @@
 		<pci>
 			<pci_gpu_link_info>
 				<pcie_gen>
-					<max_link_gen>4</max_link_gen>
+					<max_link_gen>$generation</max_link_gen>
 					<current_link_gen>1</current_link_gen>
 				</pcie_gen>
 				<link_widths>
@@ -20,6 +21,7 @@
 					<current_link_width>${width}x</current_link_width>
 				</link_widths>
 			</pci_gpu_link_info>
+			<replay_counter>$replays</replay_counter>
 		</pci>
 		<clocks_event_reasons>
 			<clocks_event_reason_gpu_idle>Active</clocks_event_reason_gpu_idle>
@@ -54,6 +56,7 @@
 		</fabric>
 		<temperature>
 			<gpu_temp>$temperature C</gpu_temp>
+			$temperature_limit
 		</temperature>
 		<gpu_power_readings>
 			<current_power_limit>$power_limit</current_power_limit>

@@ -54,6 +54,7 @@ case $arguments in
         fi
         for card; do
             . "$SIMULATED_GPUS/$card.env"
+            [ ! -e "${HOME:-}/$card.copied" ] || XML=${COPIED_XML:-$XML}
             [ ! -e "${HOME:-}/$card.burnt" ] || XML=$BURNT_XML
             [ -z "${CUDA_DEVICE_MEMORY_LIMIT_0:-}" ] || MEMORY="${CUDA_DEVICE_MEMORY_LIMIT_0%m} MiB"
             printf '%s' "$XML"
@@ -67,17 +68,58 @@ case $arguments in
         done
         echo '</nvidia_smi_log>'
         ;;
+    'nvlink -s' | 'nvlink -e')
+        index=0
+        for card; do
+            . "$SIMULATED_GPUS/$card.env"
+            echo "GPU $index: $MODEL (UUID: $card)"
+            [ ! -e "${HOME:-}/$card.copied" ] || NVLINK_ERRORS=${COPIED_NVLINK_ERRORS:-$NVLINK_ERRORS}
+            case $arguments in *-s) printf '%s' "$NVLINKS" ;; *) printf '%s' "$NVLINK_ERRORS" ;; esac
+            index=$((index + 1))
+        done
+        ;;
+    '--format=csv --query-gpu='*)
+        fields=${arguments#*--query-gpu=} header=''
+        for field in $fields; do
+            case $field:$((${DRIVER%%.*} >= 535)) in
+                uuid:* | pstate:* | temperature.gpu:* | pcie.link.gen.current:* | pcie.link.width.current:*) ;;
+                clocks_throttle_reasons.*_slowdown:* | clocks_event_reasons.*_slowdown:1) ;;
+                *) printf 'Field "%s" is not a valid field to query.\n\n' "$field"; exit 2 ;;
+            esac
+            header="$header${header:+, }$field"
+        done
+        printf '%s\n' "$header"
+        for card; do
+            . "$SIMULATED_GPUS/$card.env"
+            for moment in busy copied works; do [ ! -e "${HOME:-}/$card.$moment" ] || READING=$WORKING_READING; done
+            [ ! -e "${HOME:-}/$card.burnt" ] || READING=$BURNT_READING
+            [ ! -e "${HOME:-}/$card.stumbles" ] || READING=$STUMBLING_READING
+            row=''
+            for field in $fields; do
+                value=${READING#*;"${field#clocks_*_reasons.}"=}
+                row="$row${row:+, }${value%%;*}"
+            done
+            printf '%s\n' "$row"
+        done
+        ;;
     'topo -m')
         [ -z "$TOPOLOGY" ] || { printf '%s' "$TOPOLOGY"; exit; }
         printf '\t\033[4m'
         column=0
         for card; do printf 'GPU%s\t' "$column"; column=$((column + 1)); done
+        nic=0
+        while [ "$nic" -lt "$NICS" ]; do printf 'NIC%s\t' "$nic"; nic=$((nic + 1)); done
         printf 'CPU Affinity\tNUMA Affinity\tGPU NUMA ID\033[0m\n'
         row=0
         for card; do
             printf 'GPU%s' "$row"
             for other; do
                 if [ "$other" = "$card" ]; then printf '\t X '; else printf '\tPHB'; fi
+            done
+            nic=0
+            while [ "$nic" -lt "$NICS" ]; do
+                if [ "$nic" = $((row * NICS / $#)) ]; then printf '\t%s' "$NEAREST_NIC"; else printf '\tSYS'; fi
+                nic=$((nic + 1))
             done
             printf '\t0-63\t0\t\tN/A\n'
             row=$((row + 1))

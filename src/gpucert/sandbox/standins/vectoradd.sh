@@ -24,6 +24,7 @@ case ",$NVIDIA_VISIBLE_DEVICES," in
 esac
 [ -n "${KERNELS:-}" ] && [ -z "$LOST" ] || no_device 'no CUDA-capable device is detected'
 
+[ ! -d "${HOME:-}" ] || [ ! -w "$HOME" ] || : >"$HOME/$CARD.works" # for the pod's nvidia-smi
 echo 'Copy input data from the host memory to the CUDA device'
 echo 'CUDA kernel launch with 196 blocks of 256 threads'
 [ "$KERNELS" != hang ] || exec sleep 3600

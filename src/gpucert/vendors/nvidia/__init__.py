@@ -31,6 +31,7 @@ class Nvidia(Vendor):
 
     parts = stack.PARTS
     policy_kinds = operator.POLICY_KINDS
+    domain_kinds = (operator.COMPUTE_DOMAINS,)
     rules = messages.TABLE
     unsuited = messages.UNSUITED.pattern
     advice = next_steps.NEXT_STEPS

@@ -16,6 +16,10 @@ DEPLOY_PLUGIN = "nvidia.com/gpu.deploy.device-plugin"
 PLUGIN_CONFIG = "nvidia.com/device-plugin.config"
 DRILLED = (DEPLOY_PLUGIN, PLUGIN_CONFIG)
 
+CLIQUE = "nvidia.com/gpu.clique"
+TOPOLOGY_LABELS = tuple(f"network.topology.nvidia.com/{tier}" for tier in ("leaf", "spine", "core"))
+"""Those of Topograph's older releases, the nearest switch first."""
+
 GKE = "cloud.google.com/gke-"
 PRODUCT_LABELS = (
     f"{GPU}.product",

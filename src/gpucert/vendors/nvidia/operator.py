@@ -9,6 +9,8 @@ POLICY_KINDS = (
     Kind("nvidia.com/v1", "clusterpolicies", namespaced=False),
     Kind("nvidia.com/v1alpha1", "gpuclusters", namespaced=False),
 )
+COMPUTE_DOMAINS = Kind("resource.nvidia.com/v1beta1", "computedomains")
+"""The DRA driver's. One gives the pods that claim its channel NVLink between their nodes."""
 
 
 def policy(obj: Obj) -> Policy | None:

@@ -1,0 +1,154 @@
+"""fabric_reduce.py GPUS FOLDER: all-reduce with the pod on another node, and check every value.
+
+The pod with no PEER keeps the TCP store at which the two meet. First each GPU reduces with its like on the other node,
+one at a time, through the NIC that NCCL picks for it. Then all reduce together.
+
+Each test is a process of its own, which an alarm ends if it hangs. It leaves NAME.log and NAME.exit in FOLDER.
+"""
+
+import contextlib
+import json
+import multiprocessing
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+
+PORT = 29611
+PERIOD = 251
+"""Of the values. A prime, so that a piece which lands in the wrong place shows."""
+REDUCTIONS = 4
+"""In a sample."""
+TIMED_OUT = 124
+
+PEER, BACKEND = os.environ.get("PEER"), os.environ["BACKEND"]
+SIDE = 1 if PEER else 0
+SAMPLES, BYTES, STEP_SECONDS = (int(os.environ[each]) for each in ("SAMPLES", "BYTES", "STEP_SECONDS"))
+PATIENCE = timedelta(seconds=int(os.environ["PAIR_SECONDS"]))
+FORK = multiprocessing.get_context("fork")  # PyTorch takes seconds to import, and has not touched a GPU yet
+
+
+def open_store(*, serving: bool = False) -> dist.TCPStore:
+    timeout = timedelta(seconds=STEP_SECONDS)
+    return dist.TCPStore(PEER or "localhost", PORT, is_master=serving, timeout=timeout, wait_for_workers=False)
+
+
+def serve() -> None:
+    """In a process of its own, since its threads must not be forked."""
+    _store = open_store(serving=True)
+    signal.pause()
+
+
+def timed(work: Callable[[], object]) -> float:
+    if BACKEND != "nccl":
+        began = time.perf_counter()
+        work()
+        return time.perf_counter() - began
+    start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+    start.record()
+    work()
+    end.record()
+    end.synchronize()
+    return float(start.elapsed_time(end)) / 1000
+
+
+@dataclass(frozen=True)
+class Test:
+    kind: str
+    gpu: int
+    rank: int
+    ranks: int
+
+    @property
+    def group(self) -> str:
+        return f"rail-{self.gpu}" if self.kind == "rail" else self.kind
+
+    def run(self, log: Path) -> None:
+        with log.open("w") as file:
+            os.dup2(file.fileno(), 1)
+            os.dup2(file.fileno(), 2)
+        signal.alarm(STEP_SECONDS)
+        os.environ["NCCL_MNNVL_ENABLE"] = str(int(self.kind == "domain"))  # which would bypass the NICs
+        device, store = f"cuda:{self.gpu}" if BACKEND == "nccl" else "cpu", open_store()
+        if BACKEND == "nccl":
+            torch.cuda.set_device(self.gpu)
+        own = dist.PrefixStore(self.group, store)
+        dist.init_process_group(BACKEND, store=own, rank=self.rank, world_size=self.ranks, timeout=PATIENCE)
+        pattern = torch.arange(PERIOD, dtype=torch.float32, device=device)
+        dist.all_reduce(pattern * 1)
+        int(torch.count_nonzero(pattern))  # waits for the GPU, and so until the channels are connected
+        signal.alarm(0)
+        store.wait([f"turn of {self.group}"], PATIENCE)
+        signal.alarm(STEP_SECONDS)
+        print(json.dumps(self.measure(pattern)), flush=True)
+        os._exit(0)  # NCCL's own leave-taking waits for ranks that may have failed
+
+    def measure(self, pattern: torch.Tensor) -> dict[str, object]:
+        repeats = BYTES // 4 // PERIOD
+        source = (pattern + self.rank).repeat(repeats)
+        expected = (pattern * self.ranks + sum(range(self.ranks))).repeat(repeats)
+        wrong, seconds = 0, [0.0] * (1 + SAMPLES)  # the first warms up
+        for number in range(len(seconds) * REDUCTIONS):
+            values = source.clone()
+            dist.all_reduce(pattern * 1)  # so that all begin together
+            seconds[number // REDUCTIONS] += timed(lambda values=values: dist.all_reduce(values))  # type: ignore[misc]
+            wrong += int(torch.count_nonzero(values != expected))
+        moved = REDUCTIONS * 4 * PERIOD * repeats * 2 * (self.ranks - 1) / self.ranks
+        return {"wrong": wrong, "gb_s": [moved / each / 1e9 for each in seconds[1:]]}
+
+
+def run_all(tests: list[Test], store: dist.TCPStore, folder: Path) -> bool:
+    """Whether every one came to its end, on both nodes."""
+    files = [folder / f"{each.kind}-{each.gpu}" for each in tests]
+    processes = [FORK.Process(target=x.run, args=[f.with_suffix(".log")]) for x, f in zip(tests, files, strict=True)]
+    for process in processes:
+        process.start()
+    for test, process, file in zip(tests, processes, files, strict=True):
+        if not SIDE:
+            store.set(f"turn of {test.group}", "now")
+        store.wait([f"turn of {test.group}"], PATIENCE)
+        process.join(2 * STEP_SECONDS + 5)
+        code = TIMED_OUT if process.exitcode is None or process.exitcode == -signal.SIGALRM else process.exitcode
+        file.with_suffix(".exit").write_text(str(code if code >= 0 else 128 - code))
+        process.kill()
+    return agree(store, tests[0].kind, all(each.exitcode == 0 for each in processes))
+
+
+def agree(store: dist.TCPStore, question: str, answer: bool) -> bool:
+    store.set(f"{question} {SIDE}", str(answer))
+    store.wait([f"{question} {1 - SIDE}"], PATIENCE)
+    return answer and store.get(f"{question} {1 - SIDE}") == b"True"
+
+
+def main(gpus: int, folder: Path) -> None:
+    try:
+        agree(store := open_store(), "greeting", True)
+    except RuntimeError as error:
+        print(error, json.dumps({"met": False}), sep="\n", flush=True)
+        return
+    print(json.dumps({"met": True}), flush=True)
+    for kind in os.environ["TESTS"].split():
+        tests = [
+            Test(kind, gpu, SIDE, 2) if kind == "rail" else Test(kind, gpu, SIDE * gpus + gpu, 2 * gpus)
+            for gpu in range(gpus)
+        ]
+        if not run_all(tests, store, folder):
+            break
+    if SIDE:
+        with contextlib.suppress(RuntimeError):
+            store.set("farewell", "done")
+    else:
+        store.wait(["farewell"], PATIENCE)
+
+
+if __name__ == "__main__":
+    if not SIDE:
+        FORK.Process(target=serve, daemon=True).start()
+    main(int(sys.argv[1]), Path(sys.argv[2]))

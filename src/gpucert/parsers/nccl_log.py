@@ -1,0 +1,42 @@
+"""What NCCL logs with `NCCL_DEBUG=INFO` about its way to another node."""
+
+import re
+from dataclasses import dataclass
+
+_NETWORK = re.compile(r"NCCL INFO Using network (.*\S)")
+_DEVICES = re.compile(r"NCCL INFO NET/(\w+) : Using( \[\d+\][^;\n]*)")
+_HCA = re.compile(r"GPU Direct RDMA \w+ for HCA (\d+) '(.*)'")
+_CHANNEL = re.compile(r"\[(send|receive)\] via NET/[^/\n]+/(\d+)(\S*)")
+
+
+@dataclass(frozen=True)
+class NcclLog:
+    version: str | None
+    network: str | None
+    """`IB`, which is also RoCE; `Socket`; or a plugin's name. None if NCCL did not get that far."""
+    nics: tuple[str, ...]
+    """Those that carry a channel: by name, or else by NCCL's number."""
+    gpudirect: bool | None
+    """Whether all that is received goes straight into the GPU. Healthy older cards send through the host."""
+    warnings: tuple[str, ...]
+
+    @property
+    def on_sockets(self) -> bool:
+        return self.network == "Socket"
+
+
+def parse(text: str) -> NcclLog:
+    """Of one process, or of one node's. A log says little of a run that failed early, so any text is accepted."""
+    version, network = re.search(r"NCCL version ([\d.]+)", text), _NETWORK.search(text)
+    listed = [found for _, line in _DEVICES.findall(text) for found in re.findall(r"\[(\d+)\]([^:\s]+)", line)]
+    names = {number: re.sub(r"_dma\b", "", name) for number, name in [*listed, *_HCA.findall(text)]}
+    channels = _CHANNEL.findall(text)
+    received = ["GDRDMA" in flags for direction, _, flags in channels if direction == "receive"]
+    used = (names.get(number, f"NIC {number}") for number in sorted({each[1] for each in channels}, key=int))
+    return NcclLog(
+        version=version[1] if version else None,
+        network=network[1] if network else None,
+        nics=tuple(dict.fromkeys(part for each in used for part in each.split("+"))),  # NCCL joins a card's ports
+        gpudirect=all(received) if received else None,
+        warnings=tuple(dict.fromkeys(re.findall(r"NCCL WARN (.*\S)", text))),
+    )

@@ -1,0 +1,46 @@
+"""`nvidia-smi nvlink -s` and `nvidia-smi nvlink -e`."""
+
+import re
+from dataclasses import dataclass
+
+from gpucert.parsers import Unreadable
+
+_GPU = re.compile(r"^GPU \d+: .*\(UUID: (\S+)\)[ \t\r]*$", re.MULTILINE)
+_STATE = re.compile(r"^\s*Link (\d+): (.*\S)", re.MULTILINE)
+_COUNTER = re.compile(r"^\s*Link (\d+): ([^:\n]+): (\d+)\s*$", re.MULTILINE)
+_KNOWN_STATE = re.compile(r"[\d.]+ GB/s|<?[a-z ]+>?", re.IGNORECASE)
+_ERRORS = re.compile("error|recover|replay", re.IGNORECASE)
+"""Newer cards also count their traffic."""
+
+
+@dataclass(frozen=True)
+class Links:
+    up: int
+    down: tuple[int, ...] = ()
+    """Their numbers. nvidia-smi names none where all are down."""
+
+
+def _sections(text: str) -> dict[str, str]:
+    _, *parts = _GPU.split(text)
+    return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
+def parse(text: str) -> dict[str, Links]:
+    """Of `-s`, by UUID. A card that has no NVLink, or will not say, has no entry."""
+    found = {}
+    for uuid, section in _sections(text).items():
+        states = {int(number): state for number, state in _STATE.findall(section)}
+        if not all(map(_KNOWN_STATE.fullmatch, states.values())):
+            raise Unreadable("nvidia-smi's list of NVLinks is garbled", section)
+        if states or "all links are inactive" in section.lower():
+            down = tuple(number for number, state in states.items() if "inactive" in state.lower())
+            found[uuid] = Links(len(states) - len(down), down)
+    return found
+
+
+def errors(text: str) -> dict[str, dict[tuple[int, str], int]]:
+    """Of `-e`, by UUID: each counter of errors, by its link and its name."""
+    return {
+        uuid: {(int(link), name): int(count) for link, name, count in _COUNTER.findall(section) if _ERRORS.search(name)}
+        for uuid, section in _sections(text).items()
+    }

@@ -1,0 +1,188 @@
+"""What hands NICs to pods, and what a pod then sees of them. Each pod's address is one of its own on loopback."""
+
+import json
+import uuid
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from gpucert.sandbox.model.machine import Machine, Scenario
+from gpucert.sandbox.node.client import NodeApi, Obj
+
+SHARED, SRIOV, EFA, GKE = (
+    "rdma/shared_ib",
+    "nvidia.com/sriov_rdma",
+    "vpc.amazonaws.com/efa",
+    "networking.gke.io.networks/",
+)
+DRANET, CHANNELS = "dra.net", "compute-domain.nvidia.com"
+DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+NOT_ATTACHED = (
+    "Failed to create pod sandbox: rpc error: code = Unknown desc = failed to setup network for sandbox: "
+    'plugin type="multus" name="multus-cni-network" failed (add)'
+)
+_ATTACHMENT = "default/rails"
+_CHANNEL_CLASS = "compute-domain-default-channel.nvidia.com"
+_DOMAINS = "/apis/resource.nvidia.com/v1beta1/computedomains"
+_COUNTERS = {
+    "counters": ("symbol_error", "link_downed", "link_error_recovery", "port_rcv_errors", "port_xmit_data"),
+    "hw_counters": ("local_ack_timeout_err", "packet_seq_err", "rnr_nak_retry_err"),
+}
+_WIDTHS = {100: "4X EDR", 200: "4X HDR", 400: "4X NDR"}
+
+
+def labels(machine: Machine) -> dict[str, str]:
+    clique = machine.clique and f"{uuid.uuid5(uuid.NAMESPACE_DNS, machine.clique)}.32766"
+    named = {"fabric.topograph.run/tier-0": machine.leaf, "nvidia.com/gpu.clique": clique}
+    return {key: value for key, value in named.items() if value}
+
+
+def offers(machine: Machine) -> dict[str, tuple[int, int]]:
+    """Capacity and allocatable."""
+    amounts = {
+        "shared": {SHARED: 63},
+        "sriov": {SRIOV: machine.nics},
+        "efa": {EFA: machine.nics, "hugepages-2Mi": 10256 * 2**20},
+        "gib": {f"{GKE}rdma-{n}{part}": amount for n in range(machine.nics) for part, amount in (("", 1), (".IP", 1))},
+    }
+    return {name: (amount, amount) for name, amount in amounts.get(machine.rdma, {}).items()} if machine.nics else {}
+
+
+def definitions(scenario: Scenario) -> Iterator[tuple[str, Obj]]:
+    """Each with the path that it brings about."""
+    wanted = {
+        ("k8s.cni.cncf.io", "v1", "network-attachment-definitions", "NetworkAttachmentDefinition"): any(
+            each.nics and each.rdma == "sriov" for each in scenario.nodes
+        ),
+        ("resource.nvidia.com", "v1beta1", "computedomains", "ComputeDomain"): any(x.clique for x in scenario.nodes),
+    }
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    for group, version, plural, kind in filter(wanted.get, wanted):
+        versions = [{"name": version, "served": True, "storage": True, "schema": schema}]
+        spec = {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": versions}
+        yield f"/apis/{group}/{version}/{plural}", {"metadata": {"name": f"{plural}.{group}"}, "spec": spec}
+
+
+def objects(scenario: Scenario, dra_path: str) -> Iterator[tuple[str, Obj]]:
+    if any(each.nics and each.rdma == "sriov" for each in scenario.nodes):
+        namespace, name = _ATTACHMENT.split("/")
+        metadata = {"name": name, "annotations": {"k8s.v1.cni.cncf.io/resourceName": SRIOV}}
+        body = {"apiVersion": "k8s.cni.cncf.io/v1", "kind": "NetworkAttachmentDefinition", "metadata": metadata}
+        yield f"/apis/k8s.cni.cncf.io/v1/namespaces/{namespace}/network-attachment-definitions", body
+    classes = {}
+    for machine in scenario.nodes:
+        published: dict[str, list[Obj]] = {}
+        if machine.nics and machine.rdma == "dranet":
+            rdma = [False, *[True] * machine.nics]
+            published[DRANET] = [
+                {"name": f"eth{n}", "attributes": {f"{DRANET}/rdma": {"bool": each}}} for n, each in enumerate(rdma, 1)
+            ]
+            classes["dranet"] = DRANET
+        if machine.clique:
+            published[CHANNELS] = [{"name": "channel-0", "attributes": {"type": {"string": "channel"}}}]
+            classes[_CHANNEL_CLASS] = CHANNELS
+        for driver, devices in published.items():
+            pool = {"name": machine.name, "generation": 1, "resourceSliceCount": 1}
+            spec = {"driver": driver, "nodeName": machine.name, "pool": pool, "devices": devices}
+            yield f"{dra_path}/resourceslices", {"metadata": {"name": f"{machine.name}-{driver}"}, "spec": spec}
+    for name, driver in classes.items():
+        selectors = [{"cel": {"expression": f'device.driver == "{driver}"'}}]
+        yield f"{dra_path}/deviceclasses", {"metadata": {"name": name}, "spec": {"selectors": selectors}}
+
+
+async def serve_domains(api: NodeApi, dra_path: str) -> None:
+    """The controller of NVIDIA's DRA driver keeps the claim template that each ComputeDomain names."""
+    request = {"name": "channel", "exactly": {"deviceClassName": _CHANNEL_CLASS}}
+    async for change, domain in api.follow(f"{_DOMAINS}?labelSelector="):
+        path = f"{dra_path}/namespaces/{domain['metadata']['namespace']}/resourceclaimtemplates"
+        name = domain["spec"]["channel"]["resourceClaimTemplate"]["name"]
+        if change == "DELETED":
+            await api.call("DELETE", f"{path}/{name}", ignore=(404,))
+        else:
+            body = {"metadata": {"name": name}, "spec": {"spec": {"devices": {"requests": [request]}}}}
+            await api.call("POST", path, body, ignore=(403, 404, 409))
+
+
+async def deny_by_default(api: NodeApi) -> None:
+    body = {"metadata": {"name": "default-deny"}, "spec": {"podSelector": {}, "policyTypes": ["Ingress"]}}
+    async for _, namespace in api.follow("/api/v1/namespaces?labelSelector="):
+        await api.call("POST", _policies(namespace["metadata"]["name"]), body, ignore=(403, 404, 409))
+
+
+def _policies(namespace: str) -> str:
+    return f"/apis/networking.k8s.io/v1/namespaces/{namespace}/networkpolicies"
+
+
+async def is_isolated(api: NodeApi, meta: Obj) -> bool:
+    """Some policy selects the pod, and none that does lets anything in."""
+    specs = [each["spec"] for each in (await api.call("GET", _policies(meta["namespace"])))["items"]]
+    own = meta.get("labels", {}).items()
+    selecting = [each for each in specs if each.get("podSelector", {}).get("matchLabels", {}).items() <= own]
+    return bool(selecting) and not any(each.get("ingress") for each in selecting)
+
+
+def is_asked_for(machine: Machine, meta: Obj, pod: Obj, drivers: Sequence[str]) -> bool:
+    """Whether a pod asks for the machine's NICs in the way that gets them."""
+    limits, annotations = pod["containers"][0].get("resources", {}).get("limits", {}), meta.get("annotations", {})
+    attachments = annotations.get("k8s.v1.cni.cncf.io/networks", "").split(",")
+    interfaces = {each["network"] for each in json.loads(annotations.get("networking.gke.io/interfaces", "[]"))}
+    ways = {
+        "shared": SHARED in limits,
+        "sriov": int(limits.get(SRIOV, 0)) == attachments.count(_ATTACHMENT) == machine.nics,
+        "efa": int(limits.get(EFA, 0)) == machine.nics,
+        "gib": interfaces >= {"default", *(f"rdma-{number}" for number in range(machine.nics))},
+        "dranet": drivers.count(DRANET) == machine.nics,
+    }
+    return bool(machine.nics) and ways.get(machine.rdma, False)
+
+
+def listens(container: Obj) -> bool:
+    return "/pytorch:" in container["image"]
+
+
+def address(meta: Obj) -> str:
+    """Sandboxes that run side by side share the machine's loopback."""
+    return ".".join(["127", *(str(1 + each % 254) for each in uuid.UUID(meta["uid"]).bytes[:3])])
+
+
+def environment(
+    meta: Obj, pod: Obj, container: Obj, drivers: Sequence[str], *, attached: bool, isolated: bool
+) -> dict[str, str]:
+    added = container.get("securityContext", {}).get("capabilities", {}).get("add", [])
+    facts = {
+        "address": address(meta),
+        "attached": attached,
+        "isolated": isolated,
+        "channel": CHANNELS in drivers,
+        "may_lock": "IPC_LOCK" in added and pod.get("securityContext", {}).get("runAsUser") == 0,
+    }
+    return {"SIMULATED_POD": json.dumps(facts)}
+
+
+def folders(machine: Machine, container: Obj, home: Path, *, attached: bool) -> dict[str, Path]:
+    """The host's own files stay out. Where each NIC goes to one pod, other pods do not see it."""
+    found = {"/sys/class/infiniband": home / "infiniband", "/proc/self/limits": home / "limits"}
+    if listens(container):
+        limit = "unlimited" if machine.memlock_mib is None else machine.memlock_mib * 2**20
+        found["/proc/self/limits"].write_text(f"Max locked memory         {limit:<20} {limit:<20} bytes\n")
+    looks = listens(container) or any(each["name"] == "READ_PORTS" for each in container.get("env", []))
+    if looks and machine.nics and (attached or machine.rdma in ("shared", "efa", "none")):
+        _write_ports(machine, found["/sys/class/infiniband"])
+    return found
+
+
+def _write_ports(machine: Machine, root: Path) -> None:
+    layer = {"efa": "Unknown", "gib": "Ethernet"}.get(machine.rdma, "InfiniBand")
+    ports = {f"mlx5_{n}": (each.up, each.gbit_s, layer, "MT_0000000838") for n, each in enumerate(machine.ports)}
+    for name, (up, rate, link_layer, board) in {
+        **ports,
+        "mlx5_bond_0": (True, 200, "Ethernet", "MT_0000000884"),
+    }.items():
+        files = {
+            "state": "4: ACTIVE" if up else "1: DOWN",
+            "rate": f"{rate} Gb/sec ({_WIDTHS.get(rate, '4X')})" if up else "10 Gb/sec (4X SDR)",
+            "link_layer": link_layer,
+            **{f"{kind}/{each}": "14" for kind, own in _COUNTERS.items() for each in own if machine.rdma != "efa"},
+        }
+        for path, text in {"board_id": board, **{f"ports/1/{key}": value for key, value in files.items()}}.items():
+            (file := root / name / path).parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(f"{text}\n")

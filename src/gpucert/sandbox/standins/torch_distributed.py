@@ -1,0 +1,133 @@
+"""Stands in for torch.distributed on NCCL. The ranks really add up their values, and the slowest NIC sets the pace."""
+
+import itertools
+import os
+import time
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from . import gpu
+from .torch import Tensor, state
+from .torch_store import TCPStore, pod
+
+__all__ = ["PrefixStore", "TCPStore", "all_reduce", "init_process_group"]
+
+_EFFICIENCY = 0.93
+_DOMAIN_GB_S = 820
+
+
+@dataclass(frozen=True)
+class PrefixStore:
+    prefix: str
+    store: TCPStore
+
+
+def _say(level: str, text: str) -> None:
+    if level == "WARN" or os.environ.get("NCCL_DEBUG") == "INFO":
+        print(f"probe:{os.getpid()}:{os.getpid()} [0] NCCL {level} {text}", flush=True)
+
+
+class _Group:
+    def __init__(self, store: PrefixStore, rank: int, ranks: int, timeout: timedelta) -> None:
+        assert state.device
+        self._store, self._rank, self._ranks, self._timeout = store, rank, ranks, timeout
+        self._device, self._own = state.device, gpu.machine()["network"]
+        self._numbers = itertools.count()
+        self._gb_s = 0.0
+        self._corrupts = False
+
+    def _together(self, verb: str, part: Any) -> Any:
+        key = f"{self._store.prefix}/{next(self._numbers)}"
+        return self._store.store.ask(verb, key, [self._ranks, part], self._timeout)
+
+    def _choose_network(self) -> dict[str, Any]:
+        """NCCL leaves out a port that is not active, and takes sockets if it is left with none."""
+        own, efa = self._own, self._own["rdma"] == "efa"
+        usable = pod()["attached"] and own["verbs"] == "right" and os.environ.get("NCCL_NET") != "Socket"
+        ports = [number for number, each in enumerate(own["ports"]) if each["up"] and usable]
+        _say("INFO", "NCCL version 2.30.7+cuda13.3")
+        _say("INFO", f"Bootstrap: Using eth0:{pod()['address']}<0>")
+        _say("INFO", "comm 0x55d0c0a0 rank 0 nRanks 2 nNodes 2 localRanks 1 localRank 0 MNNVL 0")
+        if efa:
+            _say("INFO", "NET/OFI Selected provider is efa" if ports else "NET/OFI No eligible providers were found")
+        elif ports:
+            listed = " ".join(f"[{index}]mlx5_{number}:1/IB" for index, number in enumerate(ports))
+            _say("INFO", f"NET/IB : Using {listed} [RO]; OOB eth0:{pod()['address']}<0>")
+        if not ports:
+            _say("INFO", "NET/IB : No device found.")
+            _say("INFO", f"NET/Socket : Using [0]eth0:{pod()['address']}<0>")
+            _say("INFO", "Using network Socket")
+            return {
+                "network": "Socket",
+                "index": 0,
+                "nic": None,
+                "gb_s": own["tcp_gbit_s"] / 8 * 0.8,
+                "traffic": "right",
+            }
+        _say("INFO", f"Using network {'Libfabric' if efa else 'IB'}")
+        wanted = self._device.facts["index"] * own["nics"] // len(gpu.machine()["devices"])
+        nic = min(ports, key=lambda each: abs(each - wanted))
+        port, direct = own["ports"][nic], own["gpudirect"] == "on"
+        rate = port["gbit_s"] / 8 * _EFFICIENCY * port["speed"] * own["leaf_speed"] * (1 if direct else 0.5)
+        network = "Libfabric" if efa else "IB"
+        return {"network": network, "index": ports.index(nic), "nic": nic, "gb_s": rate, "traffic": port["traffic"]}
+
+    def _connect(self) -> None:
+        own, way = self._own, self._choose_network()
+        facts = {key: own[key] for key in ("name", "leaf", "uplink_speed", "clique")}
+        everyone = self._together("gather", {**way, **facts, "channel": pod()["channel"]})
+        if (
+            os.environ.get("NCCL_MNNVL_ENABLE") != "0"
+            and own["clique"]
+            and all(x["clique"] == own["clique"] for x in everyone)
+        ):
+            if not all(each["channel"] for each in everyone):
+                self._fail("MNNVL (cliqueSize 2) is available but not working on this system.")
+            self._gb_s = _DOMAIN_GB_S
+            return
+        if way["nic"] is not None and own["memlock_mib"] and own["memlock_mib"] < 1024 and not pod()["may_lock"]:
+            self._fail("Call to ibv_reg_mr_iova2 failed with error Cannot allocate memory")
+        if len({each["network"] for each in everyone}) > 1:
+            self._fail("socketProgress: Connection closed by remote peer")
+        flags = "/GDRDMA" if way["nic"] is not None and own["gpudirect"] == "on" else ""
+        for direction in ("receive", "send"):
+            _say("INFO", f"Channel 00/0 : 0[0] -> 1[0] [{direction}] via NET/{way['network']}/{way['index']}{flags}")
+        traffic = {each["traffic"] for each in everyone}
+        if "hangs" in traffic:
+            time.sleep(3600)
+        if "drops" in traffic:
+            self._fail("NET/IB: Got completion from peer 192.0.2.1<40000> with status=IBV_WC_RETRY_EXC_ERR(12)")
+        if way["traffic"] == "errors":
+            counter = Path(os.environ["RDMA_ROOT"], f"mlx5_{way['nic']}/ports/1/counters/symbol_error")
+            counter.write_text(f"{int(counter.read_text()) + 312}\n")
+        crossing = len({each["leaf"] for each in everyone}) > 1
+        rails = min(len({x["nic"] for x in everyone if x["name"] == each["name"]}) for each in everyone)
+        self._gb_s = rails * min(each["gb_s"] * (each["uplink_speed"] if crossing else 1) for each in everyone)
+        self._corrupts = way["traffic"] == "corrupts"
+
+    def _fail(self, warning: str) -> None:
+        _say("WARN", warning)
+        raise RuntimeError("NCCL error: unhandled system error (run with NCCL_DEBUG=INFO for details)")
+
+    def all_reduce(self, tensor: Tensor) -> None:
+        if not self._gb_s:
+            self._connect()
+        sent = [tensor.values[0] + self._corrupts, *tensor.values[1:]]
+        tensor.values = self._together("sum", sent)
+        moved = 4 * len(sent) * tensor.repeats * 2 * (self._ranks - 1) / self._ranks
+        state.seconds += moved / (self._gb_s * 1e9 * gpu.noise())
+
+
+_groups: list[_Group] = []
+
+
+def init_process_group(backend: str, *, store: PrefixStore, rank: int, world_size: int, timeout: timedelta) -> None:
+    if backend != "nccl":
+        raise NotImplementedError("the sandbox's PyTorch has only the backend nccl")
+    _groups.append(_Group(store, rank, world_size, timeout))
+
+
+def all_reduce(tensor: Tensor) -> None:
+    _groups[-1].all_reduce(tensor)

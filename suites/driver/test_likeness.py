@@ -1,0 +1,111 @@
+"""Each card is what was ordered, and is built as its peers are."""
+
+import statistics
+from collections import Counter
+
+from gpucert.checks import Culprit, Culprits, warn
+from gpucert.common.options import PROFILES
+from gpucert.common.text import some
+from gpucert.fixtures import health_findings as findings
+from gpucert.fixtures.like_nodes import Machine
+from gpucert.inventory.node import GpuNode
+from gpucert.model.outcomes import ClusterFault, Untested
+from gpucert.parsers.smi_xml import GpuStatus
+from gpucert.suites.driver.test_driver import WRONG_VERSION, suite
+from gpucert.workloads import nvlinks, orders
+from gpucert.workloads.links import WORSE_LINK
+
+_TRAITS = {
+    "pcie_width": ("pcie_width", "the PCIe link's width"),
+    "ecc": ("ecc_mode", "the ECC mode"),
+    "power_limit": ("power_limit_w", "the power limit"),
+    "vbios": ("vbios", "the VBIOS"),
+}
+"""By the key of `expect.machines`: the field of a GPU's record, and its name in a warning."""
+
+
+def _has_orders(node: GpuNode) -> bool:
+    return node.nvidia and any(each.of_cards for each in node.orders)
+
+
+@suite.check("as_ordered", orders.NOT_AS_ORDERED, applies=_has_orders, profiles=PROFILES)
+def test_card_is_what_was_ordered(gpu: GpuStatus, node: GpuNode) -> None:
+    """Each card must meet every entry of `expect.machines` that selects its node."""
+    unmet = [each for order in node.orders for each in orders.compared(order, gpu) if not each.holds]
+    if any(each.sharing.strategy == "hami" for each in node.advertised):  # a pod sees only its quota
+        unmet = [each._replace(found=None) if each.key == "memory" else each for each in unmet]
+    if wrong := [each for each in unmet if each.found]:
+        only_driver = all(each.key == "driver" for each in wrong)
+        raise ClusterFault("; ".join(map(str, wrong)), WRONG_VERSION if only_driver else None)
+    if unmet:
+        raise Untested(f"nvidia-smi in a pod did not show the card's {some(each.key for each in unmet)}")
+
+
+@suite.check("pcie_peers", WORSE_LINK, subject="cluster")
+def test_no_link_is_a_quarter_of_its_peers(like_nodes: list[list[Machine]]) -> None:
+    """A working card's PCIe link must be wider than a quarter of that of its peers, in its node and in like nodes."""
+    culprits = []
+    for machines in like_nodes:
+        of_kind = _usual_width([each for machine in machines for each in _widths(machine)])
+        for machine in (each for each in machines if not each.ordered("pcie_width")):
+            usual = max(of_kind, _usual_width(_widths(machine)))
+            for gpu in (each for each in machine.gpus if each.pcie_width and 4 * each.pcie_width <= usual):
+                said = f"the PCIe link is x{gpu.pcie_width}, and its peers have x{usual}"
+                if gpu.pcie_loaded:
+                    culprits.append(Culprit(machine.node.name, gpu.uuid, f"under load, {said}"))
+                else:
+                    warn(f"{machine.node.name}: {gpu.uuid}: at rest, {said}; it could not be read under load")
+    if culprits:
+        raise Culprits(culprits)
+
+
+def _widths(machine: Machine) -> list[int]:
+    return [each.pcie_width for each in machine.gpus if each.pcie_width]
+
+
+def _usual_width(widths: list[int]) -> int:
+    return statistics.median_high(widths or [0])
+
+
+@suite.check("nvlink_peers", findings.NVLINK_DOWN, subject="cluster")
+def test_no_node_lacks_the_nvlinks_of_its_like(like_nodes: list[list[Machine]]) -> None:
+    """A node's cards must have as many NVLinks up as those of like nodes. A dead NVSwitch takes links from them all."""
+    culprits = []
+    for machines in like_nodes:
+        for cards in {each.cards for each in machines} - {1}:
+            model = machines[0].gpus[0].model
+            if nvlinks.needs_a_bridge(model) or nvlinks.may_differ(model, cards):
+                continue
+            counts = {
+                x.node.name: [g.nvlinks for g in x.gpus if g.nvlinks is not None] for x in machines if x.cards == cards
+            }
+            best = {name: max(own) for name, own in counts.items() if own}
+            usual = statistics.median_high(best.values() or [0])
+            ordered = {each.node.name for each in machines if each.ordered("nvlinks")}
+            culprits += [
+                Culprit(name, None, f"no card has more than {up} NVLinks up, and those of like nodes have {usual}")
+                for name, up in best.items()
+                if up < usual and name not in ordered
+            ]
+    if culprits:
+        raise Culprits(culprits)
+
+
+@suite.advice("alike", subject="cluster")
+def test_like_nodes_are_built_alike(like_nodes: list[list[Machine]]) -> None:
+    """Like nodes should agree in their number of cards, link width, ECC mode, power limit and VBIOS."""
+    for machines in like_nodes:
+        _tell_the_odd("the number of cards", {x.node.name: [x.cards] for x in machines if not x.ordered("gpus")})
+        for key, (field, what) in _TRAITS.items():
+            free = (each for each in machines if not each.ordered(key))
+            _tell_the_odd(what, {each.node.name: [getattr(gpu, field) for gpu in each.gpus] for each in free})
+
+
+def _tell_the_odd(what: str, values: dict[str, list[float | str | None]]) -> None:
+    """Of two values that are equally common, the greater counts as usual."""
+    counted = Counter(each for own in values.values() for each in own if each is not None)
+    usual = max(counted, key=lambda each: (counted[each], each), default=None)
+    for value in (each for each in counted if each != usual):
+        shown = [f"{each:g}" if isinstance(each, float) else each for each in (value, usual)]
+        nodes = some((name for name, own in values.items() if value in own), 4)
+        warn(f"{nodes}: {what} is {shown[0]}, where it is otherwise {shown[1]} on this kind of node")
