@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest --dist loadfile --no-loadscope-reorder -ra
 # The tests start hundreds of processes, and each would compile gpucert anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup pytorch demo test-fast test test-all test-kubelet test-gpu bench lint types
+.PHONY: setup pytorch demo test-fast test test-all test-kubelet test-gpu bench bench-busy lint types
 
 setup: .venv/installed
 
@@ -43,6 +43,10 @@ test-gpu: $(if $(GPU_PYTHON),,setup)
 
 bench: setup
 	$(BIN)/python benchmarks/scale $(BENCH)
+
+bench-busy: setup
+	$(BIN)/python benchmarks/scale/triage.py
+	$(BIN)/python benchmarks/held_gpus.py
 
 lint: setup
 	$(BIN)/ruff check .

@@ -50,6 +50,8 @@ LONGEST = (
     "platform/test_faults.py",
     "workloads/test_faults.py",
     "workloads/test_healthy.py",
+    "busy/test_window.py",
+    "busy/test_actions.py",
     "sandbox/test_policies.py",
     "sandbox/test_mishaps.py",
     "sandbox/test_other_runs.py",

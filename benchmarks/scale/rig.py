@@ -106,11 +106,12 @@ class Rig:
 
 
 @contextlib.contextmanager
-def fleet(nodes: int) -> Iterator[Rig]:
+def fleet(nodes: int, *, exporters: bool = False) -> Iterator[Rig]:
     """The first nodes of the scenario `fleet-1000`."""
     described = scenario.load("fleet-1000")
     del described.nodes[nodes:]
     for each in described.nodes:
+        each.exporter = exporters
         each.has_images = True  # or the first to run would pay for the pulls
     start = time.monotonic()
     with Sandbox(described) as sandbox, tempfile.TemporaryDirectory(prefix="gpucert-bench-") as folder:

@@ -1,4 +1,4 @@
-# dcgmi diag on each card in turn.
+# dcgmi diag on each card.
 spec:
   containers:
     - name: probe

@@ -3,3 +3,5 @@ spec:
   containers:
     - name: probe
       command: [/bin/sh, /gpucert/disk.sh]
+      env:
+        - {name: NVIDIA_VISIBLE_DEVICES, value: void} # as in pull.yaml

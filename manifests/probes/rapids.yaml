@@ -1,4 +1,4 @@
-# cuDF on each card in turn.
+# cuDF on each card.
 spec:
   securityContext:
     runAsUser: 1001 # /opt/conda is closed to all but this user's group, which the runtime looks up in the image

@@ -1,4 +1,4 @@
-# Builds an FP32 and an FP16 engine, and runs both on each card in turn.
+# Builds an FP32 and an FP16 engine, and runs both on each card.
 spec:
   containers:
     - name: probe

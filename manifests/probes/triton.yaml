@@ -1,4 +1,4 @@
-# Starts tritonserver on each card in turn, and loads it over the pod's loopback.
+# Starts tritonserver on each card, and loads it over the pod's loopback.
 spec:
   containers:
     - name: probe

@@ -33,3 +33,32 @@ kind_of() {
         case $rest in *"$1"*) printf '%s' "$model$profile" ;; esac
     done | tr -cd 'A-Za-z0-9'
 }
+
+# each_card FUNCTION: call it for every chosen card, $AT_ONCE at a time, with $device set and visible.
+# The cards' outputs are printed one after another, since a transcript has no room for two commands at once.
+each_card() {
+    working=''
+    for device in $chosen; do
+        export CUDA_VISIBLE_DEVICES="$(visible "$device")"
+        if [ "${AT_ONCE:-1}" -le 1 ]; then
+            "$1"
+            continue
+        fi
+        "$1" >"$SCRATCH/$(file_of "$device").part" &
+        working="$working $!:$(file_of "$device")"
+        [ "$(count $working)" -lt "$AT_ONCE" ] || print_cards
+    done
+    print_cards
+}
+
+count() {
+    echo "$#"
+}
+
+print_cards() {
+    for each in $working; do
+        wait "${each%%:*}"
+        cat "$SCRATCH/${each#*:}.part"
+    done
+    working=''
+}

@@ -5,15 +5,26 @@ prepare() {
     record "model $1" within "$SETUP_SECONDS" python3 "$SCRIPTS/densenet.py" "$SCRATCH/$1" "$1" "$BATCH"
 }
 
-# build PRECISION FLAG...: set $engine for $device, and build it unless an earlier device of its kind did.
+# has_engine PRECISION: set $folder, $engine and $shapes for $device. It fails for a card that has been given up.
 # A run needs $shapes too, or trtexec may choose a batch of 1.
-# The graph's own types decide the precision, since TensorRT 11 has no --fp16.
-build() {
-    folder=$SCRATCH/$1 title="build $1 $device"
+has_engine() {
+    folder=$SCRATCH/$1
     engine=$folder/$(kind_of "$device").engine
     shapes=--shapes=data_0:${BATCH}x3x224x224
     # The model zoo's graph has a fixed shape, and trtexec refuses to be told one for it.
     [ "${MODEL_FORMAT:-} $1" != 'onnx fp32' ] || shapes=''
+    [ ! -e "$SCRATCH/$(file_of "$device").given-up" ]
+}
+
+give_up() {
+    : >"$SCRATCH/$(file_of "$device").given-up"
+}
+
+# build PRECISION FLAG...: build the engine for $device, unless an earlier device of its kind did.
+# The graph's own types decide the precision, since TensorRT 11 has no --fp16.
+build() {
+    title="build $1 $device"
+    has_engine "$1" || return
     [ ! -e "$engine" ] || return 0
     # What outlasts the limit on one card would do so on each of its kind.
     [ ! -e "$engine.late" ] || { record "$title" sh -c 'echo "not tried again"; exit 124'; return; }
@@ -23,4 +34,12 @@ build() {
     case $? in 124 | 137) : >"$engine.late" ;; esac
     rm -f "$engine"
     return 1
+}
+
+# While the other cards rest: the builder times its kernels in order to choose among them.
+build_all() {
+    for device in $chosen; do
+        export CUDA_VISIBLE_DEVICES="$(visible "$device")"
+        build "$@" || give_up
+    done
 }

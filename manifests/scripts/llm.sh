@@ -1,8 +1,6 @@
 # The Ollama image has neither Python nor curl, so this uses Ollama's own command line.
 . "$SCRIPTS/cards.sh"
 
-log=$SCRATCH/server.log
-
 await_server() {
     within "$KERNEL_SECONDS" sh -c 'until ollama list >/dev/null 2>&1; do kill -0 "$1" || exit 1; sleep 0.2; done' sh "$server"
     started=$?
@@ -34,15 +32,32 @@ generate() {
     record "ps $device" within "$KERNEL_SECONDS" ollama ps
 }
 
-pulled=''
-for device in $chosen; do
-    CUDA_VISIBLE_DEVICES=$(visible "$device") ollama serve >"$log" 2>&1 &
+# The first server to get here fetches it for all.
+have_model() {
+    if mkdir "$SCRATCH/fetching" 2>/dev/null; then
+        record pull fetch_model && : >"$SCRATCH/fetching/whole"
+        : >"$SCRATCH/fetching/ended"
+    fi
+    until [ -e "$SCRATCH/fetching/ended" ]; do sleep 0.2; done
+    [ -e "$SCRATCH/fetching/whole" ]
+}
+
+chat() {
+    port=$first_port log=$SCRATCH/$(file_of "$device").log
+    for each in $chosen; do
+        [ "$each" != "$device" ] || break
+        port=$((port + 1))
+    done
+    export OLLAMA_HOST="127.0.0.1:$port"
+    ollama serve >"$log" 2>&1 &
     server=$!
-    if record "serve $device" await_server && [ -n "$LLM_MODEL" ]; then
-        [ -n "$pulled" ] || record pull fetch_model
-        [ "$pulled" -ne 0 ] || generate
+    if record "serve $device" await_server && [ -n "$LLM_MODEL" ] && have_model; then
+        generate
     fi
     kill "$server" 2>/dev/null
     wait "$server" 2>/dev/null
-done
+}
+
+first_port=${OLLAMA_HOST##*:}
+each_card chat
 finish

@@ -1,18 +1,19 @@
 . "$SCRIPTS/engines.sh"
 
-prepare fp32 || finish
-
-for device in $chosen; do
-    export CUDA_VISIBLE_DEVICES="$(visible "$device")"
-    # Built apart, so that the trace holds inference alone, and in haste, since nothing here is timed.
-    build fp32 --builderOptimizationLevel=0 || continue
+trace() {
+    has_engine fp32 || return
     # CPU sampling would need privileges. TensorRT 11 runs CUDA graphs, which hide their kernels unless traced by node.
     record "trace $device" within "$STEP_SECONDS" nsys profile --trace=cuda --sample=none --cpuctxsw=none \
         --cuda-graph-trace=node --output="$SCRATCH/$(file_of "$device")" \
         "$TRTEXEC" --loadEngine="$engine" $shapes --loadInputs="data_0:$folder/input.bin" \
-        --exportOutput="$folder/$(file_of "$device").output" --warmUp=0 --duration=0 --iterations=20 || continue
+        --exportOutput="$folder/$(file_of "$device").output" --warmUp=0 --duration=0 --iterations=20 || return
     record "stats $device" within "$SETUP_SECONDS" nsys stats \
         --report=cuda_api_sum,cuda_gpu_kern_sum,cuda_gpu_mem_time_sum "$SCRATCH/$(file_of "$device").nsys-rep"
     record "result $device" python3 "$SCRIPTS/trtexec_result.py" "$engine" "$folder/$(file_of "$device").output"
-done
+}
+
+prepare fp32 || finish
+# Built apart, so that the trace holds inference alone, and in haste, since nothing here is timed.
+build_all fp32 --builderOptimizationLevel=0
+each_card trace
 finish

@@ -1,7 +1,8 @@
 . "$SCRIPTS/cards.sh"
 
-for device in $chosen; do
-    export CUDA_VISIBLE_DEVICES="$(visible "$device")"
+add_up() {
     record "cudf $device" within "$STEP_SECONDS" python3 "$SCRIPTS/cudf_sums.py" "$ROWS" "$GROUPS_OF_ROWS" "$SAMPLES"
-done
+}
+
+each_card add_up
 finish

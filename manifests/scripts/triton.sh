@@ -1,12 +1,12 @@
 . "$SCRIPTS/cards.sh"
 
-record 'model fp32' within "$SETUP_SECONDS" \
-    python3 "$SCRIPTS/densenet.py" "$SCRATCH/models/densenet_onnx/1" fp32 "$BATCH" || finish
-
-for device in $chosen; do
-    export CUDA_VISIBLE_DEVICES="$(visible "$device")"
-    # The script holds the start and the work each to its own limit.
+# The script holds the start and the work each to its own limit.
+serve() {
     record "triton $device" within "$((SETUP_SECONDS + STEP_SECONDS + 5))" \
         python3 "$SCRIPTS/triton_load.py" "$SCRATCH/models" "$BATCH" "$SAMPLES"
-done
+}
+
+record 'model fp32' within "$SETUP_SECONDS" \
+    python3 "$SCRIPTS/densenet.py" "$SCRATCH/models/densenet_onnx/1" fp32 "$BATCH" || finish
+each_card serve
 finish

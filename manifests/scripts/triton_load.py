@@ -115,13 +115,22 @@ def measure(port: int, client: Client, samples: int) -> dict[str, object]:
     }
 
 
+def free_port(folder: Path) -> int:
+    """It stays free until a server has started, so a file tells the scripts of the other cards that it is taken."""
+    while True:
+        with socket.create_server(("127.0.0.1", 0)) as trial, contextlib.suppress(FileExistsError):
+            port: int = trial.getsockname()[1]
+            (folder / f"port-{port}").touch(exist_ok=False)
+            return port
+
+
 def main(repository: Path, batch: int, samples: int) -> None:
     zoo = os.environ.get("MODEL_FORMAT") == "onnx"
     config = CONFIG.format(batch=0, **ZOO_SHAPES) if zoo else CONFIG.format(batch=batch, input="", output="")
-    (repository / MODEL / "config.pbtxt").write_text(config)
+    (draft := repository.with_name(f"config-{os.getpid()}")).write_text(config)
+    draft.replace(repository / MODEL / "config.pbtxt")  # another card's server may be reading it
     tensor = (repository / MODEL / "1/input.bin").read_bytes()
-    with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
-        port, metrics_port = first.getsockname()[1], second.getsockname()[1]
+    port, metrics_port = free_port(repository.parent), free_port(repository.parent)
     command = [
         "tritonserver",
         f"--model-repository={repository}",
@@ -132,7 +141,7 @@ def main(repository: Path, batch: int, samples: int) -> None:
         "--metrics-address=127.0.0.1",
         f"--metrics-port={metrics_port}",
     ]
-    log = repository.with_name("tritonserver.log")
+    log = repository.with_name(f"tritonserver-{port}.log")
     with log.open("wb") as file, subprocess.Popen(command, stdout=file, stderr=file) as server:
         signal.signal(signal.SIGTERM, lambda *_: server.kill())
         try:

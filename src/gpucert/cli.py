@@ -45,6 +45,7 @@ def parser() -> argparse.ArgumentParser:
     run.add_argument("-k", metavar="EXPR", help="only the checks whose id or node matches: 'not preemption'")
     run.add_argument("-n", metavar="WORKERS", type=_workers, help="share the nodes between this many processes")
 
+    run.add_argument("--json", action="store_true", help="print result.json, and all else on standard error")
     init = command("init", "write a gpucert.yaml that expects the cluster as it is now")
     options.add_cluster_options(init.add_argument)
     options.add_config_option(init.add_argument)

@@ -11,6 +11,8 @@ from gpucert.fixtures.like_nodes import Machine
 from gpucert.inventory.node import GpuNode
 from gpucert.model.outcomes import ClusterFault, Untested
 from gpucert.parsers.smi_xml import GpuStatus
+from gpucert.records import waivers
+from gpucert.run.plan import Plan
 from gpucert.suites.driver.test_driver import WRONG_VERSION, suite
 from gpucert.workloads import nvlinks, orders
 from gpucert.workloads.links import WORSE_LINK
@@ -68,7 +70,7 @@ def _usual_width(widths: list[int]) -> int:
 
 
 @suite.check("nvlink_peers", findings.NVLINK_DOWN, subject="cluster")
-def test_no_node_lacks_the_nvlinks_of_its_like(like_nodes: list[list[Machine]]) -> None:
+def test_no_node_lacks_the_nvlinks_of_its_like(like_nodes: list[list[Machine]], plan: Plan) -> None:
     """A node's cards must have as many NVLinks up as those of like nodes. A dead NVSwitch takes links from them all."""
     culprits = []
     for machines in like_nodes:
@@ -87,6 +89,14 @@ def test_no_node_lacks_the_nvlinks_of_its_like(like_nodes: list[list[Machine]]) 
                 for name, up in best.items()
                 if up < usual and name not in ordered
             ]
+            for machine in (x for x in machines if plan.window and x.cards == cards):  # its cards may never have met
+                culprits += [
+                    Culprit(machine.node.name, gpu.uuid, f"{gpu.nvlinks} NVLinks are up, and its peers have {most}")
+                    for gpu in machine.gpus
+                    if gpu.nvlinks is not None
+                    and gpu.nvlinks < (most := best[machine.node.name])
+                    and not waivers.in_force(plan.config, "driver.nvlink", machine.node.name, gpu.uuid)
+                ]
     if culprits:
         raise Culprits(culprits)
 

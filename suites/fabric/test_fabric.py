@@ -14,6 +14,8 @@ from gpucert.run.plan import Plan
 
 
 def _offered(plan: Plan) -> bool:
+    if plan.window:  # a pair needs all of two nodes at once, which a window does not wait for
+        return False
     settings = plan.config.fabric
     nodes = [
         x for x in plan.cluster.nodes.values() if x.nvidia and (settings.transport == "tcp" or ways.offers(x, settings))

@@ -70,6 +70,18 @@ def test_no_gpu_is_slower_than_its_peers(performance: Performance, plan: Plan) -
     require_no_regression(comparisons)
 
 
+@suite.check("history", BELOW_PEERS)
+def test_no_gpu_is_slower_than_earlier_runs_show(performance: Performance, plan: Plan) -> None:
+    """In a run on some nodes, no GPU may be slower than it was in the report folder's history, or than others were."""
+    if not (plan.selection and plan.config.gate.history):
+        raise NotApplicable("gate.history is off" if plan.selection else "the run has the whole cluster for its peers")
+    if not (comparisons := performance.gated.against("history") + performance.gated.against("past")):
+        if not performance.gated.against("baseline"):
+            note("The report folder has no earlier figures of these GPUs: a node that is slow all over would pass.")
+        raise NotApplicable("the report folder's history has none of the measurements")
+    require_no_regression(comparisons)
+
+
 @suite.check("complete", BELOW_BASELINE)
 def test_everything_was_judged(performance: Performance) -> None:
     """Measurements and limits must match up, and each suspect must have been measured again."""

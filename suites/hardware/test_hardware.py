@@ -8,7 +8,7 @@ from gpucert.fixtures.copies import NO_COPY, CardCopies
 from gpucert.fixtures.diag import DIAG_FAILS, MODEL_BOUND, NEVER_SET_UP
 from gpucert.fixtures.nccl import NO_ALL_REDUCE, Reduction
 from gpucert.inventory.node import GpuNode
-from gpucert.model.outcomes import ClusterFault, Finding, NotApplicable, Untested
+from gpucert.model.outcomes import ClusterFault, Finding, NotApplicable, Unavailable, Untested
 from gpucert.parsers.dcgmi_diag import PERSISTENCE_MODE, Diagnostic, DiagTest
 from gpucert.plugin import omissions
 from gpucert.run.plan import Plan
@@ -67,7 +67,7 @@ def test_dcgm_diagnostic_passes(diagnostic: Diagnostic, plan: Plan) -> None:
 
 
 @suite.check("nccl", NO_ALL_REDUCE)
-def test_all_reduce_has_no_wrong_value(all_reduce: Reduction) -> None:
+def test_all_reduce_has_no_wrong_value(all_reduce: Reduction, plan: Plan) -> None:
     """An NCCL all-reduce across the node's GPUs must give no wrong value."""
     if all_reduce.within_socket:
         note("Where the topology manager keeps a pod on one NUMA node, the all-reduce had only the GPUs of one.")
@@ -75,7 +75,9 @@ def test_all_reduce_has_no_wrong_value(all_reduce: Reduction) -> None:
     wrong = sum(row.wrong or 0 for row in result.rows) or result.out_of_bounds
     assert not wrong, f"the all-reduce gave {wrong:g} wrong values"
     assert result.ranks == all_reduce.gpus, f"{result.ranks} of {all_reduce.gpus} GPUs took part"
-    if all_reduce.left_out:
+    if plan.window and isinstance(all_reduce.left_out, Unavailable):
+        note("In a window, a node's all-reduce has only the GPUs that were free together.")
+    elif all_reduce.left_out:
         raise all_reduce.left_out
 
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from typing import cast
 
 from gpucert.checks import Fleet, Suite, missing_kernel_checks, warn
-from gpucert.common.options import PROFILES
+from gpucert.common.options import PROFILES, TRIAGE
 from gpucert.common.text import count, some
 from gpucert.diagnosis import findings, stack
 from gpucert.fixtures.survey import Survey
@@ -17,6 +17,8 @@ from gpucert.vendors.nvidia import stack as nvidia_stack
 from gpucert.workloads import orders
 
 suite = Suite("inventory", order=10, profiles=PROFILES[:3])
+
+_FROM_THE_API = (*suite.profiles, TRIAGE)
 
 UNEXPECTED = Finding(
     "unknown",
@@ -31,20 +33,20 @@ CLONED = Finding(
 )
 
 
-@suite.check("ready", findings.NODE_DOWN, applies=lambda _: True)
+@suite.check("ready", findings.NODE_DOWN, applies=lambda _: True, profiles=_FROM_THE_API)
 def test_node_is_ready(node: GpuNode) -> None:
     """A GPU node must be Ready."""
     assert node.ready, node.condition
 
 
-@suite.check("advertised", findings.NOT_ADVERTISED)
+@suite.check("advertised", findings.NOT_ADVERTISED, profiles=_FROM_THE_API)
 def test_node_offers_its_gpus(offering_node: GpuNode) -> None:
     """A node that has GPUs must offer some to pods."""
     if not offering_node.advertised:
         raise stack.why_nothing_is_offered(offering_node)
 
 
-@suite.check("allocatable", findings.UNHEALTHY)
+@suite.check("allocatable", findings.UNHEALTHY, profiles=_FROM_THE_API)
 def test_every_device_is_healthy(offering_node: GpuNode) -> None:
     """Allocatable must equal capacity: the difference is the devices that the plugin marked unhealthy."""
     if not offering_node.advertised:
@@ -56,7 +58,7 @@ def test_every_device_is_healthy(offering_node: GpuNode) -> None:
             raise ClusterFault(f"{counts}; {why}", why.finding, gpus=why.gpus) if why else ClusterFault(counts)
 
 
-@suite.check("known", findings.NOT_ADVERTISED, applies=lambda node: bool(node.unknown))
+@suite.check("known", findings.NOT_ADVERTISED, applies=lambda node: bool(node.unknown), profiles=_FROM_THE_API)
 def test_gpus_have_known_names(ready_node: GpuNode) -> None:
     """NVIDIA GPUs must be offered under names that gpucert knows, or that `resources` lists."""
     raise stack.unknown_offer(ready_node) or Blocked(stack.why_nothing_is_offered(ready_node))
@@ -66,7 +68,7 @@ def _lacks_a_probe(node: GpuNode) -> bool:
     return bool(node.foreign or missing_kernel_checks(node))
 
 
-@suite.check("vendor", findings.NOT_ADVERTISED, applies=_lacks_a_probe, vendor="other")
+@suite.check("vendor", findings.NOT_ADVERTISED, applies=_lacks_a_probe, vendor="other", profiles=_FROM_THE_API)
 def test_gpus_are_of_a_known_vendor(node: GpuNode) -> None:
     """A GPU that no probe can test is untested, unless `resources.ignore` leaves it out."""
     if missing := missing_kernel_checks(node):
@@ -159,7 +161,7 @@ def test_labels_agree_with_the_gpus(node: GpuNode, survey: Survey) -> None:
     assert not wrong, "; ".join(wrong)
 
 
-@suite.check("expect", UNEXPECTED, subject="cluster", profiles=PROFILES)
+@suite.check("expect", UNEXPECTED, subject="cluster", profiles=(*PROFILES, TRIAGE))
 def test_cluster_is_as_expected(plan: Plan, fleet: Fleet) -> None:
     """The cluster must have the nodes, GPUs and features that `expect` names."""
     expect, wrong = plan.config.expect, []

@@ -9,18 +9,12 @@ from gpucert.inventory.node import GpuNode
 from gpucert.model.outcomes import Blocked, ClusterFault, Finding, NotApplicable
 from gpucert.run.plan import Plan
 from gpucert.vendors.nvidia import stack as nvidia_stack
+from gpucert.vendors.nvidia.xids import APPLICATION_XIDS, DOUBTFUL_XIDS, FATAL_XID, FATAL_XIDS, SAME_FAULT
 
 suite = Suite("metrics", order=70, applies=has_exporter)
 
 IMPLAUSIBLE = Finding(
     "monitoring", "The exporter reports impossible values", "Restart the dcgm-exporter pod on {node}", isolated=True
-)
-FATAL_XID = Finding(
-    "hardware",
-    "A GPU has had a fatal XID",
-    "On {node}: dmesg | grep -i xid. The exporter repeats its last XID until it restarts, also after a repair",
-    isolated=True,
-    remedy="reset",
 )
 NOT_SCRAPED = Finding(
     "monitoring",
@@ -39,11 +33,6 @@ PLAUSIBLE = {
     "SM_CLOCK": (0, 10_000),
     "PROF_GR_ENGINE_ACTIVE": (0, 1.01),
 }
-FATAL_XIDS = {46, 48, 54, 62, 64, 74, 79, 95, 110, 119, 120, 136, 140, 143, 151, 155, 156, 158}
-SAME_FAULT = {48: "driver.ecc", 95: "driver.ecc", 140: "driver.ecc", 64: "driver.row_remap"}
-APPLICATION_XIDS = {0, 13, 31, 43, 68}
-DOUBTFUL_XIDS = {45, 109}
-"""The device plugin ignores both kinds. But 45 follows graver XIDs and hides them, and 109 may call for a reset."""
 
 
 @suite.check("series", nvidia_stack.NO_METRICS)

@@ -1,6 +1,7 @@
 """The pods and labels of the GPU stack, whether the GPU Operator or a person installed them."""
 
 from gpucert.checks import Fleet, Suite, warn
+from gpucert.common.options import TRIAGE
 from gpucert.common.text import some
 from gpucert.diagnosis import findings, stack
 from gpucert.inventory.node import GpuNode
@@ -22,7 +23,7 @@ def _caused(node: GpuNode, evidence: str) -> ClusterFault:
     return stack.root_cause(node) or ClusterFault(evidence)
 
 
-@suite.check("operands", nvidia_stack.STALLED)
+@suite.check("operands", nvidia_stack.STALLED, profiles=(*suite.profiles, TRIAGE))
 def test_every_operand_is_ready(ready_node: GpuNode, plan: Plan) -> None:
     """Each DaemonSet of the GPU stack must have a Ready pod on every node that should have one."""
     if denied := plan.cluster.denied.get("pods") or plan.cluster.denied.get("daemonsets"):

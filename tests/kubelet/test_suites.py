@@ -33,6 +33,22 @@ def test_healthy_node_passes_under_pod_security_restricted(cluster):
     assert cluster.leftovers() == []
 
 
+def test_window_covers_the_gpus_as_tenants_come_and_go(cluster):
+    first, second = (tenant(name, NODE, gpus=2, terminationGracePeriodSeconds=1) for name in ("first", "second"))
+    with cluster.having(first):
+        cluster.await_running("first")
+        run = cluster.start("--window", "5m", "--profile", "smoke")
+        eventually(lambda: "0 of 1 node done" in run.output)
+        with cluster.having(second):
+            cluster.await_running("second")
+            cluster.api.delete(PODS.path("default", "first"))
+            ended = run.end()
+            status = cluster.api.get(PODS.path("default", "second"))["status"]
+    assert (ended.code, ended.coverage) == (0, (4, 4)), ended
+    assert (status["phase"], status["containerStatuses"][0]["restartCount"]) == ("Running", 0)
+    assert cluster.leftovers() == []
+
+
 def test_time_sliced_card_is_shared(cluster):
     gfd = {"count": "1", "replicas": "2", "sharing-strategy": "time-slicing"}
     gfd = {f"nvidia.com/gpu.{key}": value for key, value in gfd.items()}

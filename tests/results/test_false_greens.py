@@ -144,7 +144,7 @@ def test_failure_under_a_waiver_cancels_the_pass_before_it(tmp_path):
 def test_history_of_the_last_release_learns_of_waived_failures(tmp_path):
     tonight = failed_under_a_waiver(tmp_path)
     stored = json.loads((tmp_path / history.FILE).read_text())
-    del stored["knows_waived_failures"]
+    del stored["knows_figures"]
     for node in stored["clusters"]["https://cluster.example.com"]["nodes"].values():
         for gpu in node["gpus"].values():
             del gpu["failures"]

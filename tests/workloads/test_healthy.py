@@ -188,7 +188,10 @@ def test_only_a_few_nodes_pull_at_once(cluster):
     pulling = []
 
     def ended():
-        pulling.append(sum("rapids" in each["spec"]["containers"][0]["image"] for each in cluster.probes("Pending")))
+        waiting = [each["spec"]["containers"][0] for each in cluster.probes("Pending")]
+        pulling.append(
+            sum("rapids" in x["image"] and "nvidia.com/gpu" not in x["resources"]["limits"] for x in waiting)
+        )
         return running.process.poll() is not None
 
     eventually(ended)

@@ -1,6 +1,5 @@
 """A context whose pods are local processes."""
 
-import contextlib
 import itertools
 import tempfile
 import threading
@@ -30,7 +29,6 @@ class LocalContext(ProbeContext):
 
     def __init__(self, plan: Plan, node: GpuNode, evidence: Evidence, host: Host) -> None:
         self.plan, self.config, self.node, self.evidence, self.step = plan, plan.config, node, evidence, evidence.step
-        self.turn_to_pull = contextlib.nullcontext  # type: ignore[assignment]
         self._host, self._names = host, (f"{evidence.name}-{number}" for number in itertools.count(1))
         self._config_maps: dict[str, Obj] = {plan.workspace.name("scripts"): {"data": templates.scripts()}}
         self._containers: dict[Pod, Container] = {}
@@ -41,6 +39,9 @@ class LocalContext(ProbeContext):
     def create(self, kind: Kind, body: Obj) -> Obj:
         self._config_maps[name_of(body)] = body
         return body
+
+    def try_out(self, pod: Obj) -> Obj:
+        return pod
 
     def launch(self, pod: Obj, gpu: str | None = None) -> Pod:
         if not (command := pod["spec"]["containers"][0].get("command")):

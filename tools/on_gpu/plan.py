@@ -1,10 +1,12 @@
 """This machine, described as a cluster of one node."""
 
+import os
+from dataclasses import replace
 from pathlib import Path
 
 from gpucert.config import Config, Expect, Images
 from gpucert.inventory.discovery import Cluster, Selection
-from gpucert.inventory.node import parse_node
+from gpucert.inventory.node import Fit, parse_node
 from gpucert.kube.access import Access
 from gpucert.parsers.smi_list import ListedGpu
 from gpucert.run.plan import Plan
@@ -19,11 +21,14 @@ NODE = "localhost"
 def local_plan(given: Config, gpus: list[ListedGpu], scratch: Path) -> Plan:
     devices = {GPU: str(sum(len(each.devices) for each in gpus))}
     labels = {f"{GPU}.product": f"{x.name}-MIG-{x.mig_devices[0].profile}" for x in gpus if x.mig_devices}
-    status = {"capacity": devices, "allocatable": devices, "conditions": [{"type": "Ready", "status": "True"}]}
+    memory = os.sysconf("SC_AVPHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    room = {**devices, "cpu": len(os.sched_getaffinity(0)), "memory": memory}
+    status = {"capacity": devices, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]}
+    node = parse_node({"metadata": {"name": NODE, "labels": labels}, "status": status})
     cluster = Cluster(
         server="",
         version="",
-        nodes={NODE: parse_node({"metadata": {"name": NODE, "labels": labels}, "status": status})},
+        nodes={NODE: replace(node, fit=Fit(pulled=frozenset(["local"])))},
         features=frozenset(),
         policies=(),
         runtime_classes=frozenset(),

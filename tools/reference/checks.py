@@ -12,7 +12,7 @@ from gpucert import plugin
 from gpucert.checks import OWN, Check, Suite
 from gpucert.kube import templates
 from gpucert.probes.probe import PROBES, Probe, in_order
-from gpucert.run.permissions import PERMISSIONS
+from gpucert.run.permissions import CONDITION, MARKING, PERMISSIONS, TELLING, WINDOW
 from reference import listed, table
 
 INTRODUCTION = """# Checks
@@ -28,6 +28,8 @@ order of this page.
 - **Permissions** name rows of [the last table](#permissions). Every check that starts a pod also needs `probes`."""
 
 USES = {
+    "window": "`--window`",
+    "actions": "`--act`, as far as `actions` needs them. The Events go to the namespace `default`",
     "probes": "Every check that starts a pod",
     "own-namespace": "A run with no `namespace` in its config",
     "secrets": "Copying `pull_secrets` from another namespace",
@@ -37,7 +39,13 @@ USES = {
 }
 ROLES = {"metrics": "operands", "drills": "drills"}
 """The suites that reach into the GPU stack's namespace, each with its file in `manifests/rbac/`."""
-SUBJECTS = {"node": "node", "pool": "pool", "one-node": "one node", "cluster": "cluster"}
+SUBJECTS = {
+    "busy": "each busy node; in `triage`, each node",
+    "node": "node",
+    "pool": "pool",
+    "one-node": "one node",
+    "cluster": "cluster",
+}
 
 Test = Callable[..., Any]
 
@@ -101,7 +109,7 @@ def _row(check: Check, test: Test, probes: list[Probe]) -> list[str]:
 
 def _permissions() -> str:
     verbs: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for each in PERMISSIONS:
+    for each in (*PERMISSIONS, *WINDOW, *MARKING, *CONDITION, *TELLING):
         verbs[each.use][each.kind.resource + "\\*" * each.cluster_wide].append(each.verb)
     for name in ROLES.values():
         for role in templates.documents(f"rbac/{name}.yaml"):

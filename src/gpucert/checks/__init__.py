@@ -19,8 +19,11 @@ from gpucert.run.plan import Plan
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., None])
 
-Subject = Literal["node", "pool", "one-node", "cluster"]
-"""What gets an item: each node; one node of each pool (in `nightly` and `benchmark`, each); one node; or none."""
+Subject = Literal["node", "pool", "one-node", "cluster", "busy"]
+"""What gets an item: each node; one node of each pool (in `nightly` and `benchmark`, each); one node; or none.
+`busy` is each node whose GPUs the run cannot all get, and in `triage` each node."""
+EVERY_VENDOR = "*"
+"""In place of a vendor's name, for a check that is about the GPUs of all."""
 
 Applies = Callable[[GpuNode], bool]
 
@@ -32,7 +35,7 @@ class HasGpus:
     vendor: str
 
     def __call__(self, node: GpuNode) -> bool:
-        return node.gpus_of(self.vendor) > 0
+        return bool(node.vendors) if self.vendor == EVERY_VENDOR else node.gpus_of(self.vendor) > 0
 
 
 has_cards = HasGpus(DEFAULT_VENDOR)
@@ -65,6 +68,12 @@ class Check:
     vendor: str
     probe: str | None = None
     """One that it needs, and that none of its fixtures names."""
+
+    def vendors_on(self, node: GpuNode | None) -> tuple[str, ...]:
+        """Whose GPUs it is about."""
+        if self.vendor != EVERY_VENDOR:
+            return (self.vendor,)
+        return node.vendors if node and node.vendors else (DEFAULT_VENDOR,)
 
 
 @dataclass(frozen=True)
@@ -104,7 +113,8 @@ class Suite:
     ) -> Check:
         """What is left out is taken from the suite."""
         profiles = self.profiles if profiles is None else _tupled(profiles)
-        subject, vendor = subject or self.subject, registry.named(vendor or self.vendor).name
+        subject, vendor = subject or self.subject, vendor or self.vendor
+        vendor = vendor if vendor == EVERY_VENDOR else registry.named(vendor).name
         applies = applies or (HasGpus(vendor) if self.applies == HasGpus(self.vendor) else self.applies)
         _DECLARED.add(f"{self.name}.{name}")
         return Check(f"{self.name}.{name}", self, subject, finding, applies, profiles, vendor, probe)
@@ -151,9 +161,11 @@ CURRENT: ContextVar[tuple[CheckResult, str | None]] = ContextVar("current")
 """The result that the running test adds to, and the GPU that it was called for."""
 
 
-def warn(message: str) -> None:
-    """Report something from a test, and leave the verdict alone."""
-    result, gpu = CURRENT.get()
+def warn(message: str, *, gpu: str | None = None) -> None:
+    """Report something from a test, and leave the verdict alone. It is about `gpu`, or else the one at hand."""
+    result, at_hand = CURRENT.get()
+    if gpu := gpu or at_hand:
+        result.warned.setdefault(gpu, []).append(message)
     result.warnings.append(f"{gpu}: {message}" if gpu else message)
 
 

@@ -4,9 +4,15 @@ from collections.abc import Callable
 from pathlib import Path
 
 PROFILES = ("smoke", "acceptance", "nightly", "benchmark")
+TRIAGE = "triage"
+"""The profile that starts no pod, and the suite that it is made of."""
 DEFAULT_PROFILE = "acceptance"
 
 AddOption = Callable[..., object]
+
+
+def _names(text: str) -> list[str]:
+    return [each.strip() for each in text.split(",") if each.strip()] or [text]
 
 
 def add_cluster_options(add: AddOption, *, kubeconfig: bool = True) -> None:
@@ -35,11 +41,13 @@ def add_run_options(add: AddOption, *, kubeconfig: bool = True) -> None:
     add("--kind", action="store_true", help="run on a throw-away kind cluster")
     add_config_option(add)
     add_checks_option(add)
-    add("--profile", choices=PROFILES, help=f"which suites run, and where (default: {DEFAULT_PROFILE})")
+    add("--profile", choices=(*PROFILES, TRIAGE), help=f"which suites run, and where (default: {DEFAULT_PROFILE})")
     add("--nodes", metavar="LABEL-SELECTOR", help="only the nodes with these labels")
-    add("--node", metavar="NAME", action="append", default=[], help="only this node; may be repeated")
+    add("--node", metavar="NAME", action="extend", type=_names, default=[], help="only these nodes: a,b")
     add("--include-cordoned", action="store_true", help="probe cordoned nodes too")
     add("--wait", metavar="DURATION", default="0s", help="wait for nodes to be Ready, with their GPUs free")
+    add("--window", metavar="DURATION", help="stay open, and test GPUs as they come free and nodes as they join")
+    add("--act", action="store_true", help="carry out the config's `actions`, which change nodes")
     add("--rerun-failed", metavar="RUN", type=Path, help="only what failed or was untested in that run's folder")
     add("--baseline", metavar="FILE", type=Path, help="fail if a GPU is slower than in the accepted runs")
     add("--disruptive", action="store_true", help="allow the drills, on the one --node that is named")

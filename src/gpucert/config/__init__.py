@@ -9,6 +9,7 @@ from gpucert import scrub
 from gpucert.common import yamlfile
 from gpucert.config.fabric import Fabric
 from gpucert.config.machines import ExpectedMachine
+from gpucert.config.operations import OperationsSettings
 from gpucert.config.own import OwnSettings
 from gpucert.config.platform import PlatformImages, PlatformSettings
 from gpucert.config.values import Count, Duration, Image, Name, Section, VersionRule, numbers_are_numbers
@@ -99,6 +100,8 @@ class Timeouts(Section):
     """For one command on one GPU, beyond the time that its load is meant to take."""
     delete: Duration = 2 * 60
     """For deleted objects to go."""
+    join: Duration = 15 * 60
+    """In a window, for a node that has joined to offer its GPUs, and for an empty pool to get a node."""
     api: Duration = 60
     """For how long a request to the API server is tried again."""
 
@@ -120,7 +123,7 @@ class Limits(Section):
         return bool(self.gpus or self.pods)
 
 
-class Config(PlatformSettings, WorkloadSettings, VerdictSettings, OwnSettings):
+class Config(PlatformSettings, WorkloadSettings, VerdictSettings, OwnSettings, OperationsSettings):
     expect: Expect = Expect()
     """Whatever is expected here and missing from the cluster fails the run."""
     images: Images = Images()

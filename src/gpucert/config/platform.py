@@ -1,8 +1,10 @@
 """The keys for the suites between the card and the pod."""
 
+from typing import Annotated
+
 from pydantic import Field
 
-from gpucert.config.values import File, Image, Name, Section
+from gpucert.config.values import Duration, File, Image, Name, Section
 
 
 class PlatformImages(Section):
@@ -42,6 +44,10 @@ class Prometheus(Section):
     """A file with a bearer token."""
     ca_file: File | None = None
     """The certificates to trust, in place of the system's."""
+    labels: dict[Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")], str] = {}
+    """Those of this cluster's series, where it holds several clusters'."""
+    lookback: Annotated[Duration, Field(ge=60)] = 3600
+    """How far `triage` looks back."""
 
 
 class PlatformSettings(Section):
@@ -52,4 +58,4 @@ class PlatformSettings(Section):
     intel: Intel = Intel()
     """For Intel GPUs."""
     prometheus: Prometheus = Prometheus()
-    """Check that a Prometheus has the metrics of each GPU."""
+    """One that has the GPUs' metrics. `triage` reads them there, and `metrics.prometheus` checks that they arrive."""

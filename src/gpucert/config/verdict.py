@@ -50,6 +50,8 @@ class Threshold(Section):
 class Gate(Section):
     peers: bool = True
     """Compare each GPU with the identical ones of the same run."""
+    history: bool = True
+    """In a run on some nodes, compare each GPU with its own past and with other nodes', from the report folder."""
     gpu_tolerance: Annotated[Percent, Field(lt=1)] = 0.05
     """A smaller loss on one GPU never fails, however certain it is."""
     fleet_tolerance: Annotated[Percent, Field(lt=1)] = 0.03

@@ -25,6 +25,35 @@ OFF_THE_BUS = Finding(
     "kubectl cordon {node}; then on it: dmesg; lspci",
 )
 NEEDS_RESET = Finding("hardware", "A GPU needs a reset", "On {node}: dmesg; drain it and reset the GPU", remedy="reset")
+ECC_ERRORS = Finding(
+    "hardware",
+    "A GPU has uncorrected ECC errors",
+    "On {node}: dmesg; drain it and reset the GPU, and replace it if the errors return",
+    remedy="reset",
+)
+BAD_ROWS = Finding(
+    "hardware", "A GPU has memory that waits to be repaired", "Drain {node} and reset the GPU", remedy="reset"
+)
+WORN_OUT = Finding(
+    "hardware",
+    "A GPU has memory that is beyond repair",
+    "kubectl cordon {node}; then have the vendor replace the card",
+    remedy="replace",
+)
+SLOWED = Finding(
+    "hardware", "A GPU is slowed by heat or by its power supply", "Check the cooling and the power cables of {node}"
+)
+LINK_ERRORS = Finding(
+    "hardware",
+    "A GPU's PCIe link has to repeat its packets",
+    "On {node}: dmesg | grep -i aer; have the card reseated",
+    isolated=True,
+)
+NOT_IN_METRICS = Finding(
+    "monitoring",
+    "A GPU is missing from its node's metrics",
+    "On {node}: lspci; dmesg. If the card is there, read the exporter's log",
+)
 DEAD_WEBHOOK = Finding(
     "scheduler",
     "An admission webhook does not answer, and so blocks new pods",

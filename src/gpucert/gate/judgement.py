@@ -69,7 +69,7 @@ class Judge:
                 limit=series.value(reference.score - self._limit(1 + self.gate.retests)),
             )
         )
-        shift = 0.0 if reference.against == "peers" else self._fleet(result, losses, last)
+        shift = 0.0 if reference.against in ("peers", "history", "past") else self._fleet(result, losses, last)
         tolerance = self._as_score(self.gate.gpu_tolerance)
         for member, due, each in zip(series.members, own, losses, strict=True):
             # Where the whole fleet moved, only a GPU that moved further gets a line of its own.

@@ -7,6 +7,8 @@ _REFERENCES = {
     "thresholds": "the threshold of {}",
     "baseline": "the baseline's {}",
     "peers": "its peers' {}",
+    "history": "other nodes' {} in earlier runs",
+    "past": "its own earlier {}",
     "before": "{} before",
 }
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from gpucert import compat
 from gpucert.common.errors import BadUsage, suggest
 from gpucert.common.text import some
+from gpucert.config import Config
 from gpucert.config.machines import ExpectedMachine
 from gpucert.config.platform import ResourceNames
 from gpucert.inventory import dra, network, registry, stack
@@ -35,6 +36,14 @@ from gpucert.model.results import DEFAULT_VENDOR
 from gpucert.parsers import slices
 
 OLDEST_KUBERNETES = (1, 29)
+
+
+_FEW = 16
+"""Up to so many nodes are asked for by name."""
+
+
+class NoSuchNode(BadUsage):
+    pass
 
 
 @dataclass(frozen=True)
@@ -82,6 +91,14 @@ def discover(
     return _with_orders(api, _Discovery(api, selection, known).cluster(), machines)
 
 
+def rediscover(
+    api: Api, selection: Selection, names: Collection[str], config: Config, run_id: str
+) -> Mapping[str, GpuNode]:
+    """Those of these nodes that are GPU nodes of the selection now. The run's own pods are no tenants."""
+    discovery = _Discovery(api, selection, config.resources, only=frozenset(names), run_id=run_id)
+    return _with_orders(api, discovery.cluster(), config.expect.machines).nodes
+
+
 def _with_orders(api: Api, cluster: Cluster, machines: Sequence[ExpectedMachine]) -> Cluster:
     """The API server reads the selectors, as it does for kubectl."""
     every, selected = {*cluster.nodes, *cluster.unselected}, {}
@@ -103,8 +120,10 @@ def _with_orders(api: Api, cluster: Cluster, machines: Sequence[ExpectedMachine]
 
 
 class _Discovery:
-    def __init__(self, api: Api, selection: Selection, known: ResourceNames) -> None:
-        self._api, self._selection, self._known = api, selection, known
+    def __init__(
+        self, api: Api, selection: Selection, known: ResourceNames, only: frozenset[str] = frozenset(), run_id: str = ""
+    ) -> None:
+        self._api, self._selection, self._known, self._only, self._run_id = api, selection, known, only, run_id
         self._set_aside: dict[str, list[str]] = defaultdict(list)
         """The nodes with GPUs that no run tests, by the reason."""
         self._denied: dict[str, str] = {}
@@ -117,7 +136,11 @@ class _Discovery:
         version = dra.served_version(groups)
         devices = slices.parse(self._list(Kind(version, "resourceslices"))) if version else []
         own = dra.claimable(devices)
-        claims = dra.tenants(self._list(Kind(version, "resourceclaims")), own) if version and own else {}
+        claims = (
+            dra.tenants(self._list(Kind(version, "resourceclaims")), own, self._run_id or None)
+            if version and own
+            else {}
+        )
         rules = self._taint_rules(served) if own else []
         policies = tuple(self._policies(served))
         classes = frozenset(map(name_of, self._list(RUNTIME_CLASSES)))
@@ -127,9 +150,10 @@ class _Discovery:
         occupants = {
             name: Occupancy(resources=[each.name for each in node.every_resource]) for name, node in nodes.items()
         }
-        for only in [f",spec.nodeName={name}" for name in self._selection.names] or [""]:
+        named = len(nodes) <= _FEW if self._only else bool(self._selection.names)
+        for only in [f",spec.nodeName={name}" for name in nodes] if named else [""]:
             for pod in self._list(PODS, LIVE + only):
-                if (on := pod["spec"].get("nodeName")) in nodes:
+                if (on := pod["spec"].get("nodeName")) in nodes and labels_of(pod).get(labels.RUN) != self._run_id:
                     occupants[on].add(pod)
         networks = self._networks(nodes.values(), served, version)
         for name, node in nodes.items():
@@ -142,6 +166,7 @@ class _Discovery:
         nodes = stack.refined(nodes, stack.Lookup(self._api, classes, self._denied))
         features = (each for node in nodes.values() for vendor in registry.known() for each in vendor.features(node))
 
+        narrowed = self._selection and not self._only
         release = self._api.get("/version")["gitVersion"]
         return Cluster(
             server=self._api.server,
@@ -155,7 +180,7 @@ class _Discovery:
             simulated=self._simulated,
             image_sizes=self._image_sizes,
             denied=self._denied,
-            unselected=self._unselected(nodes, {each.node for each in own}, daemon_sets) if self._selection else (),
+            unselected=self._unselected(nodes, {each.node for each in own}, daemon_sets) if narrowed else (),
             uid=self._uid(),
             served=frozenset(served),
             notes=(*_too_old(release), *(f"{why}, on {some(names)}." for why, names in self._set_aside.items())),
@@ -213,7 +238,7 @@ class _Discovery:
             names.append(name := name_of(obj))
             tags = labels_of(obj)
             self._simulated |= labels.SIMULATED in tags
-            if selection.names and name not in selection.names:
+            if (selection.names and name not in selection.names) or (self._only and name not in self._only):
                 continue
             parsed = dra.with_devices(parse_node(obj, self._known), published[name], self._known)
             if node := self._with_vendors(parsed, obj, daemon_sets):
@@ -227,9 +252,9 @@ class _Discovery:
                 yield name, node
                 for image in dig(obj, "status", "images", default=[]):
                     self._image_sizes.update(dict.fromkeys(image.get("names") or [], image.get("sizeBytes", 0)))
-        for name in set(selection.names) - set(names):
+        for name in () if self._only else sorted(set(selection.names) - set(names)):
             within = f" with the labels '{selection.selector}'" if selection.selector else ""
-            raise BadUsage(f"the cluster has no node '{name}'{within}; {suggest(name, names[:2000])[:300]}")
+            raise NoSuchNode(f"the cluster has no node '{name}'{within}; {suggest(name, names[:2000])[:300]}")
 
     def _with_vendors(self, node: GpuNode, obj: Obj, daemon_sets: list[DaemonSet]) -> GpuNode | None:
         """None for a node that has no GPU to test or to report."""
@@ -249,7 +274,11 @@ class _Discovery:
 
     def _node_objects(self) -> Iterator[Obj]:
         try:
-            yield from self._api.items(NODES.path(), labelSelector=self._selection.selector)
+            by_name = [f"metadata.name={each}" for each in self._only] if 0 < len(self._only) <= _FEW else [""]
+            for fields in by_name:
+                yield from self._api.items(
+                    NODES.path(), labelSelector=self._selection.selector, fieldSelector=fields or None
+                )
         except ApiError as error:
             if error.status == 400:
                 raise BadUsage(f"--nodes '{self._selection.selector}': {error}") from None

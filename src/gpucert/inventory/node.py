@@ -6,12 +6,13 @@ from dataclasses import dataclass, field, replace
 from gpucert import compat
 from gpucert.config.machines import ExpectedMachine
 from gpucert.config.platform import ResourceNames
-from gpucert.inventory import names, network, registry
+from gpucert.inventory import marks, names, network, registry
+from gpucert.inventory.marks import Marks
 from gpucert.inventory.names import USUAL_NAMES
 from gpucert.inventory.operands import DaemonSet, Operand, Role
-from gpucert.inventory.parts import Fit, PluginPod, Resource, Sharing, Tenant
+from gpucert.inventory.parts import Fit, PluginPod, Resource, Room, Sharing, Tenant
 from gpucert.inventory.shortcuts import NodeShortcuts
-from gpucert.kube.objects import Obj, annotations_of, condition, dig, labels_of, name_of, whole
+from gpucert.kube.objects import Obj, annotations_of, condition, dig, labels_of, name_of, timestamp, whole
 from gpucert.model.results import DEFAULT_VENDOR
 from gpucert.parsers.slices import Device
 
@@ -79,6 +80,16 @@ class GpuNode(NodeShortcuts):
     networks: network.Networks = field(default_factory=network.Networks)
     orders: tuple[ExpectedMachine, ...] = ()
     """The entries of `expect.machines` that select it."""
+    marks: Marks = field(default_factory=Marks)
+    created: float = 0
+    joining: bool = False
+    """It came during a window, and is not yet in service."""
+    room: Room = field(default_factory=Room)
+    """What pods may ask for in all."""
+    booked: Room = field(default_factory=Room)
+    """What others' pods ask for."""
+    covered: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    """By probe, the GPUs that it need not visit, since a window has done with them."""
 
     @property
     def rdma(self) -> list[Resource]:
@@ -250,6 +261,9 @@ def parse_node(node: Obj, known: ResourceNames = USUAL_NAMES) -> GpuNode:
         annotations={
             key: annotations[key] for each in registry.known() for key in each.annotations if key in annotations
         },
+        marks=marks.of(node),
+        created=timestamp(created) if (created := node["metadata"].get("creationTimestamp")) else 0,
+        room=Room.of(allocatable),
         disk_pressure=condition(node, "DiskPressure").get("status") == "True",
         disk_bytes=whole(allocatable["ephemeral-storage"]) if "ephemeral-storage" in allocatable else None,
     )

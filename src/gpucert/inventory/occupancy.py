@@ -7,11 +7,13 @@ from gpucert.inventory import dra, names, registry
 from gpucert.inventory.claims import Claims
 from gpucert.inventory.node import GpuNode, PluginPod, Tenant
 from gpucert.inventory.operands import Operand, parse_operand
+from gpucert.inventory.parts import Room
 from gpucert.kube import labels
 from gpucert.kube.client import Api
 from gpucert.kube.objects import PODS, Obj, dig, full_name, labels_of, requested
 from gpucert.model.results import DEFAULT_VENDOR
 
+_JOB_LABELS = ("jobset.sigs.k8s.io/jobset-name", "training.kubeflow.org/job-name", "batch.kubernetes.io/job-name")
 LIVE = "status.phase!=Succeeded,status.phase!=Failed"
 
 
@@ -22,6 +24,7 @@ class Occupancy:
     tenants: list[Tenant] = field(default_factory=list)
     operands: list[Operand] = field(default_factory=list)
     lowest_priority: int | None = None
+    booked: Room = field(default_factory=Room)
     plugins: dict[str, PluginPod] = field(default_factory=dict)
     resources: Collection[str] = ()
     """The node's names for GPUs, beyond the usual ones."""
@@ -37,15 +40,26 @@ class Occupancy:
             earlier = self.plugins.get(vendor.name)
             if not (earlier and earlier.ready) and (plugin := vendor.plugin_pod(pod)):
                 self.plugins[vendor.name] = plugin
+        for container in pod["spec"]["containers"]:
+            self.booked = self.booked.plus(Room.of(dig(container, "resources", "requests", default={})))
         self.operands += filter(None, [parse_operand(pod)])
         containers = pod["spec"].get("initContainers", []) + pod["spec"]["containers"]
         asked = {key for each in containers for key in dig(each, "resources", "limits", default={})}
         gpus = [each for each in asked if each in self.resources or ("/" in each and names.is_gpu(each))]
         if slots := {name: amount for name in gpus if (amount := requested(pod, name))}:
-            self.tenants.append(Tenant(full_name(pod), slots))
+            self.tenants.append(Tenant(full_name(pod), slots, job=_job_of(pod)))
 
     def applied_to(self, node: GpuNode) -> GpuNode:
-        return replace(node, tenants=(*self.tenants, *node.tainted), lowest_priority=self.lowest_priority)
+        return replace(
+            node, tenants=(*self.tenants, *node.tainted), lowest_priority=self.lowest_priority, booked=self.booked
+        )
+
+
+def _job_of(pod: Obj) -> str | None:
+    """A JobSet has a Job for each part of one training run."""
+    owners = (each["name"] for each in dig(pod, "metadata", "ownerReferences", default=[]) if each.get("controller"))
+    name = next(filter(None, map(labels_of(pod).get, _JOB_LABELS)), None) or next(owners, None)
+    return name and f"{pod['metadata']['namespace']}/{name}"
 
 
 def occupancy(

@@ -1,8 +1,11 @@
 """What a GPU node is described with."""
 
+import functools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+
+from kubernetes.utils.quantity import parse_quantity
 
 from gpucert.inventory.shortcuts import PluginShortcuts, ResourceShortcuts
 from gpucert.model.results import DEFAULT_VENDOR
@@ -51,6 +54,8 @@ class Tenant:
     slots: Mapping[str, int]
     devices: frozenset[str] = frozenset()
     """The ids of what it holds through claims. Several tenants may hold one device."""
+    job: str | None = field(default=None, compare=False)
+    """What it belongs to, together with the pods that do the same work."""
 
 
 @dataclass(frozen=True)
@@ -83,8 +88,34 @@ class Fit:
     widest: int | None = None
     """The most GPUs that one pod may ask for."""
     older_image: bool = False
+    pulled: frozenset[str] = frozenset()
+    """The large images that it has."""
 
     def pods_for(self, slots: int) -> list[int]:
         """The slots of each of the fewest pods that hold this many."""
         width = self.widest or max(1, slots)
         return [min(width, slots - first) for first in range(0, slots, width)]
+
+
+@dataclass(frozen=True)
+class Room:
+    """An amount of a node's processors, and of its memory in bytes."""
+
+    cpu: float = 0
+    memory: float = 0
+
+    @classmethod
+    def of(cls, amounts: Mapping[str, object]) -> "Room":
+        return cls(_amount(amounts.get("cpu", 0)), _amount(amounts.get("memory", 0)))
+
+    def plus(self, other: "Room", times: float = 1) -> "Room":
+        return Room(self.cpu + times * other.cpu, self.memory + times * other.memory)
+
+    def holds(self, each: "Room") -> int:
+        """How many of these fit into it."""
+        return max(0, math.floor(min(self.cpu / each.cpu, self.memory / each.memory)))
+
+
+@functools.lru_cache(1024)
+def _amount(quantity: object) -> float:
+    return float(parse_quantity(quantity))

@@ -65,6 +65,10 @@ class NotRenewed(ApiError):
     """The credentials were refused, and reading them again failed. The message says why."""
 
 
+class _Strategic(dict[str, Any]):
+    """The body of a strategic merge patch."""
+
+
 class Api:
     """One cluster. Safe to share between threads."""
 
@@ -165,8 +169,9 @@ class Api:
         scrub.learn(created.get("spec"))  # with what webhooks added
         return created
 
-    def patch(self, path: str, body: Obj) -> Obj:
-        return self._json("PATCH", path, {}, body)
+    def patch(self, path: str, body: Obj, *, strategic: bool = False, manager: str | None = None) -> Obj:
+        """A merge patch, unless it is `strategic`."""
+        return self._json("PATCH", path, {"fieldManager": manager}, _Strategic(body) if strategic else body)
 
     def delete(self, path: str, **query: str | int | None) -> None:
         """Delete an object or a labelled collection, with each pod's own grace period. Already gone is fine."""
@@ -222,7 +227,8 @@ class Api:
             raise ApiError(0, f"the answer from {self.server} broke off: {error}") from None
 
     def _open(self, method: str, path: str, query: Query, body: Obj | None, read_seconds: float) -> Any:
-        content = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        patch = "strategic-merge-patch" if isinstance(body, _Strategic) else "merge-patch"
+        content = f"application/{patch}+json" if method == "PATCH" else "application/json"
         about = [("Content-Type", content), ("Accept", "application/json, */*")]
         given = urlencode({key: value for key, value in query.items() if value is not None}, quote_via=quote)
         url = self.server + path + (f"?{given}" if given else "")

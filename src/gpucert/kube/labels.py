@@ -15,6 +15,12 @@ CLAIMED_NODES = "gpucert.io/nodes"
 TICKET = "gpucert.io/ticket"
 UNDO = "gpucert.io/undo"
 
+FAILED = "gpucert.io/failed"
+"""The taint of a node in quarantine."""
+QUARANTINED = "gpucert.io/quarantined"
+"""The label of such a node. Its value is the kind of mark."""
+FAILURES = "gpucert.io/failures"
+
 
 def of_run(run_id: str) -> dict[str, str]:
     return {"app.kubernetes.io/managed-by": "gpucert", RUN: run_id}

@@ -58,7 +58,11 @@ class Store(Protocol):
 class Watch:
     """Keeps a store current from a thread: list, then watch, resuming after a close and listing again after a 410."""
 
-    def __init__(self, api: Api, path: str, store: Store, **query: str | None) -> None:
+    def __init__(
+        self, api: Api, path: str, store: Store, key: Callable[[Obj], str] = name_of, /, **query: str | None
+    ) -> None:
+        """`key` gives the names that `keep_only` gets."""
+        self._key = key
         self._api, self._path, self._store, self._query = api.urgently(), path, store, query
         self._closed = threading.Event()
         self._trouble: tuple[ApiError, float] | None = None
@@ -88,7 +92,7 @@ class Watch:
         names = []
         for page in self._api.pages(self._path, **self._query):
             for obj in page["items"] or []:
-                names.append(name_of(obj))
+                names.append(self._key(obj))
                 self._store.put(obj)
         self._store.keep_only(names)
         return str(page["metadata"]["resourceVersion"])

@@ -9,13 +9,15 @@ from pydantic import AwareDatetime, BaseModel, Field, FiniteFloat
 from gpucert.model.outcomes import Finding, Layer, Outcome
 
 Verdict = Literal["pass", "fail", "incomplete"]
-Against = Literal["thresholds", "baseline", "peers", "before"]
+Against = Literal["thresholds", "baseline", "peers", "before", "history", "past"]
 ExhibitKind = Literal["output", "events", "manifest", "status"]
 Samples = Annotated[list[FiniteFloat], Field(min_length=1)]
 
 DEFAULT_VENDOR = "nvidia"
 """Of a suite, a resource or a sighting that names none."""
 
+AT_ONCE = "at_once"
+"""In a measurement's context: how many of the node's GPUs worked at the same time, where that was more than one."""
 RAIL_BANDWIDTH, BUS_BANDWIDTH = "fabric.rail_bandwidth", "fabric.bus_bandwidth"
 """The metrics from which a report draws the fabric."""
 
@@ -75,6 +77,8 @@ class CheckResult(BaseModel):
     stands_for: list[str] = Field(default_factory=list)
     """The nodes that this one was checked on behalf of, itself included."""
     warnings: list[str] = Field(default_factory=list)
+    warned: dict[str, list[str]] = Field(default_factory=dict)
+    """Those of the warnings that are about one GPU, by its UUID."""
     notes: list[str] = Field(default_factory=list)
     """What the check leaves open even when it passes."""
     unavailable: bool = False
@@ -149,11 +153,58 @@ class Sighting(BaseModel):
     vendor: str = DEFAULT_VENDOR
 
 
+class Observation(BaseModel):
+    """A GPU as its metrics show it. That tests nothing."""
+
+    uuid: str
+    model: str
+    pods: list[str] = []
+    attributed: bool = True
+    """False where `pods` are all of the node's tenants, since the metrics name none."""
+    job: str | None = None
+    vanished: bool = False
+    """It had metrics a while ago, and has none now."""
+    utilisation: FiniteFloat | None = None
+    clock_mhz: FiniteFloat | None = None
+    temperature_c: FiniteFloat | None = None
+    power_w: FiniteFloat | None = None
+
+
+class Suspect(BaseModel):
+    node: str
+    gpu: str
+    model: str
+    pods: list[str]
+    attributed: bool
+    faults: list[str]
+    warnings: list[str]
+
+
+class Action(BaseModel):
+    node: str
+    kind: Literal["condition", "quarantine", "release", "admit"]
+    state: Literal["done", "proposed", "withheld", "refused"]
+    """`proposed` is for a run without `--act`, `withheld` by gpucert's own rules, and `refused` by the cluster."""
+    detail: str
+
+
+class NodeGroup(BaseModel, frozen=True):
+    """An autoscaler's pool."""
+
+    labels: tuple[tuple[str, str], ...]
+    resource: str
+
+    def __str__(self) -> str:
+        return ",".join(f"{key}={value}" for key, value in self.labels)
+
+
 class NodeResult(BaseModel):
     name: str
     gpus_found: int
     gpus: list[Gpu]
     holders: list[str]
+    observed: list[Observation] = []
+    group: NodeGroup | None = None
     left_out: dict[str, int] = {}
     """By vendor, the GPUs that no selected check is about. `gpus_found` does not count them."""
     machine: str | None = None
@@ -177,6 +228,8 @@ class Coverage(BaseModel):
     """Not tested, but passed within `expect.max_age`."""
     gpus_waived: int = 0
     """Not tested, on nodes where waivers cover all that went wrong."""
+    gpus_observed: int = 0
+    """Through their metrics, whether or not they were tested."""
     min_coverage: float = 1.0
     probed: bool = True
     """False where the selected checks need no pod, and so test no GPU."""
@@ -308,6 +361,15 @@ class RunResult(BaseModel):
     comparisons: list[Comparison] = []
     waivers: list[WaiverUse] = []
     busy: list[BusyGpu] = []
+    suspects: list[Suspect] = []
+    """What `triage` found, the likeliest first."""
+    actions: list[Action] = []
+    empty_pools: list[NodeGroup] = []
+    window_seconds: float | None = None
+    gpu_minutes: float | None = None
+    """For how long probes held GPUs, summed over the GPUs."""
+    first_failure_seconds: float | None = None
+    """From the start of the run."""
 
     @property
     def cluster(self) -> str:

@@ -131,7 +131,7 @@ class Assessment:
 
     def _note(self, problem: Problem, gpu: str | None) -> None:
         finding, nodes = problem.finding, (self.result.node,)
-        vendor = rules.whose(problem, self.node, gpu, self.check.vendor)
+        vendor = rules.whose(problem, self.node, gpu, self.check.vendors_on(self.node)[0])
         culprits = problem.culprits if isinstance(problem, Culprits) else []
         if isinstance(problem, ClusterFault):
             finding = finding or rules.match(str(problem), "probe", vendor) or self.check.finding

@@ -8,12 +8,12 @@ from collections.abc import Callable, Generator
 
 import pytest
 
-from gpucert.checks import CURRENT, Check
+from gpucert.checks import CURRENT
 from gpucert.model.outcomes import CouldNotAsk
 from gpucert.model.results import CheckResult
 from gpucert.plugin import fleet_results
 from gpucert.plugin.assessment import Assessment
-from gpucert.plugin.collection import HALTED, case_of, check_of, node_of
+from gpucert.plugin.collection import HALTED, STANDS_FOR, case_of, check_of, node_of
 from gpucert.plugin.endings import ASSESSMENT, Endings
 from gpucert.plugin.observer import Observer
 from gpucert.plugin.record import Record
@@ -29,15 +29,19 @@ GC_THRESHOLD = 20_000
 class CheckRunner:
     def __init__(
         self,
-        plan: Plan,
-        subjects: Callable[[Check], dict[str, list[str]]],
         observer: Observer,
         deliver: Callable[[pytest.TestReport, Record], None],
     ) -> None:
         """`deliver` gets each item's last report, with its record."""
-        self._plan, self._subjects, self._observer, self._deliver = plan, subjects, observer, deliver
+        self._observer, self._deliver = observer, deliver
+        self.merge: Callable[[pytest.Item, Record], Record] | None = None
+        """In a window, it adds what the item found in earlier turns."""
         self.abandoned: str | None = None
         """Once set, a node's item is not run but reported as an error with this message."""
+
+    @property
+    def _plan(self) -> Plan:
+        return self._observer.current_plan
 
     @pytest.hookimpl(trylast=True)
     def pytest_configure(self, config: pytest.Config) -> None:
@@ -49,7 +53,8 @@ class CheckRunner:
             self._recorder = Recorder(session.config, self._plan.folder, self._plan.cluster)
 
     def pytest_collection_finish(self) -> None:
-        gc.freeze()  # the modules and the items stay to the end
+        if not self._plan.window:
+            gc.freeze()  # the modules and the items stay to the end
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
@@ -63,7 +68,7 @@ class CheckRunner:
             outcome="error",
             message="the check did not run",
             requirement=_requirement(getattr(item, "function", None)),
-            stands_for=self._subjects(check).get(node, []) if node else [],
+            stands_for=item.stash.get(STANDS_FOR, []),
         )
         about = self._plan.cluster.nodes.get(node or "")
         item.stash[ASSESSMENT] = Assessment(check, result, [], about, (BaseException,), self._observer.rounds)
@@ -92,10 +97,10 @@ class CheckRunner:
             if assessment.result.message and (case := case_of(item)):
                 assessment.result.message = f"[{case}] {assessment.result.message}"
             del item.stash[ASSESSMENT]
-            self._deliver(report, self._record(assessment))
+            self._deliver(report, self._record(item, assessment))
         return report
 
-    def _record(self, assessment: Assessment) -> Record:
+    def _record(self, item: pytest.Item, assessment: Assessment) -> Record:
         result, evidence = assessment.result, [each for own in self._observer.evidence.values() for each in own]
         result.seconds = round(time.monotonic() - self._started, 3)
         shown = [each for each in evidence if each.steps or each.attachments]
@@ -105,15 +110,18 @@ class CheckRunner:
             check=result,
             suspicions=assessment.suspicions,
             sightings=[(each.node, each.sighting) for each in evidence if each.sighting],
+            observed=[gpu for each in evidence for gpu in each.observed],
             measurements=[measurement for each in evidence for measurement in each.measurements],
             of_nodes=[],
         )
         if rounds := assessment.rounds:
-            record.suspicions += fleet_results.in_the_way(rounds, assessment.check.vendor)
+            record.suspicions += fleet_results.in_the_way(rounds, assessment.check.vendors_on(None)[0])
             record.of_nodes = fleet_results.of_nodes(result, rounds, assessment.of_nodes)
-        self._recorder.describe(result, shown, record.of_nodes)
+        if self.merge:
+            record = self.merge(item, record)
+        self._recorder.describe(record.check, shown, record.of_nodes)
         for each in evidence:  # told once is enough
-            each.sighting, each.measurements = None, []
+            each.sighting, each.observed, each.measurements = None, [], []
         self._observer.end(result.node)
         return record
 

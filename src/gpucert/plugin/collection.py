@@ -5,7 +5,7 @@ import functools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import pytest
 
@@ -23,6 +23,16 @@ T = TypeVar("T")
 _CHECK = pytest.StashKey[Check]()
 HALTED = pytest.StashKey[Problem]()
 """How an item ends, where that is known before it runs. No probe runs for its sake."""
+
+
+STANDS_FOR = pytest.StashKey[list[str]]()
+
+
+class Turn(NamedTuple):
+    """In a window, the nodes that are to get items now. With none, it is the turn of the cluster's own checks."""
+
+    nodes: frozenset[str]
+    owes: Callable[[Check, str], bool]
 
 
 def check_of(item: pytest.Item) -> Check | None:
@@ -59,11 +69,23 @@ def nodes_for(item: pytest.Item, nodes: Mapping[str, GpuNode]) -> list[str]:
     return [name for name, node in nodes.items() if check and check.applies(node)]
 
 
-def subjects(plan: Plan, inputs: RunInputs, check: Check) -> dict[str, list[str]]:
+def subjects(plan: Plan, inputs: RunInputs, check: Check, turn: Turn | None = None) -> dict[str, list[str]]:
     """The nodes that get an item, each with the nodes that it stands for."""
-    answers = {name: _asked(check.applies, node) for name, node in plan.cluster.nodes.items()}
+    nodes = plan.cluster.nodes
+    if turn:
+        asked = nodes if check.subject == "pool" or inputs.rerun else sorted(turn.nodes)
+        nodes = {name: nodes[name] for name in asked if turn.nodes and turn.owes(check, name)}
+    answers = {name: _asked(check.applies, node) for name, node in nodes.items()}
     unknown: dict[str, list[str]] = {name: [] for name, each in answers.items() if isinstance(each, Problem)}
-    return _chosen(plan, inputs, check, [name for name, each in answers.items() if each is True]) | unknown
+    names = [name for name, each in answers.items() if each is True]
+    # No other node can show that one in quarantine is mended.
+    again: dict[str, list[str]] = {x: [] for x in names if check.id in nodes[x].marks.failures and not inputs.rerun}
+
+    def best_of(members: list[str]) -> str:
+        return plan.stand_ins.best_of([each for each in members if turn and each in turn.nodes] or members)
+
+    found = _chosen(plan, inputs, check, [each for each in names if each not in again], best_of) | again | unknown
+    return {name: others for name, others in found.items() if name in turn.nodes} if turn else found
 
 
 def _asked(question: Callable[[T], object], about: T) -> bool | Problem:
@@ -76,15 +98,19 @@ def _asked(question: Callable[[T], object], about: T) -> bool | Problem:
         return as_problem(error)
 
 
-def _chosen(plan: Plan, inputs: RunInputs, check: Check, names: list[str]) -> dict[str, list[str]]:
+def _chosen(
+    plan: Plan, inputs: RunInputs, check: Check, names: list[str], best_of: Callable[[list[str]], str]
+) -> dict[str, list[str]]:
     if inputs.rerun:
         eligible, chosen = set(names), {}
         for node, others in inputs.rerun.subjects.get(check.id, []):
             if present := [each for each in others or [node or ""] if each in eligible]:
-                chosen[plan.stand_ins.best_of(present)] = present if others else []
+                chosen[best_of(present)] = present if others else []
         return chosen
+    if check.subject == "busy" and not plan.triage:
+        return {name: [] for name in names if plan.reach.is_busy(plan.cluster.nodes[name])}
     if check.subject == "one-node":
-        return {plan.stand_ins.best_of(names): []} if names else {}
+        return {best_of(names): []} if names else {}
     if check.subject == "pool" and plan.profile not in ("nightly", "benchmark"):
         eligible = set(names)
         pools = [
@@ -97,7 +123,7 @@ def _chosen(plan: Plan, inputs: RunInputs, check: Check, names: list[str]) -> di
             for name in names:
                 alike[plan.cluster.nodes[name].pool].append(name)
             pools = list(alike.values())
-        return {plan.stand_ins.best_of(members): members for members in pools}
+        return {best_of(members): members for members in pools}
     return {name: [] for name in names}
 
 
@@ -139,8 +165,20 @@ class Collection:
         self.suites: dict[str, pytest.MarkDecorator] = {}
         self.check_ids: set[str] = set()
         """Of every check that there is, selected or not."""
+        self._turn: Turn | None = None
         self.subjects = functools.cache(functools.partial(subjects, plan, inputs))
         self._joins = functools.cache(lambda suite: _asked(suite.joins, plan) if suite.joins else False)
+
+    def retarget(self, plan: Plan, turn: Turn) -> None:
+        """The next collection is for this turn of a window."""
+        self._plan, self._turn, self.gate = plan, turn, []
+        self.subjects = functools.cache(functools.partial(subjects, plan, self._inputs, turn=turn))
+        vars(self).pop("_watches_busy_nodes", None)
+
+    @functools.cached_property
+    def _watches_busy_nodes(self) -> bool:
+        plan = self._plan
+        return plan.triage or any(x.marks.failures or plan.reach.is_busy(x) for x in plan.cluster.nodes.values())
 
     def pytest_configure(self, config: pytest.Config) -> None:
         config.pluginmanager.register(self._own_tests)
@@ -165,7 +203,9 @@ class Collection:
     def _in_profile(self, config: pytest.Config, check: Check) -> bool:
         if self._inputs.rerun:
             return check.id in self._inputs.rerun.subjects
-        joins = bool(self._joins(check.suite))
+        if check.suite.subject == "busy" and not self._watches_busy_nodes:
+            return False
+        joins = bool(self._joins(check.suite)) and not self._plan.passive
         return bool(config.option.markexpr) or self._plan.profile in check.profiles or joins
 
     def _parametrize_each(self, metafunc: pytest.Metafunc, checks: list[Check]) -> None:
@@ -186,6 +226,8 @@ class Collection:
         else:
             item.add_marker(self._marker(item.config, check))
             item.extra_keyword_matches.add(check.id)
+            if (node := node_of(item)) and (others := self.subjects(check).get(node)):
+                item.stash[STANDS_FOR] = others
             if problem := self._halting(item, check):
                 item.stash[HALTED] = problem
 
@@ -209,13 +251,15 @@ class Collection:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
+        only_of_nodes = self._worker or (self._turn and self._turn.nodes)
+
         def wanted(item: pytest.Item) -> bool:
             if not (check := check_of(item)):
                 return not item.get_closest_marker("gpucert_each")  # pytest's placeholder, where there is no entry
             suite, plan = check.suite, self._plan
             if suite.judges_measurements or (suite.disruptive and not plan.disruptive):
                 return False
-            return self._in_profile(config, check) and not (self._worker and check.subject == "cluster")
+            return self._in_profile(config, check) and not (only_of_nodes and check.subject == "cluster")
 
         def staleness(item: pytest.Item) -> float:
             return self._inputs.last_passed.get(node, 0) if (node := node_of(item)) else math.inf
@@ -226,7 +270,8 @@ class Collection:
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         """pytest's placeholder for a check with no node has stayed until now, to see whether it is selected."""
         real = [item for item in session.items if not _is_placeholder(item)]
-        self.inapplicable = len(real) < len(session.items) and not self._inputs.rerun
+        if not self._turn:
+            self.inapplicable = len(real) < len(session.items) and not self._inputs.rerun
         session.items[:] = [item for item in real if self._in_shard(node_of(item))]
 
     def place(self, item: pytest.Item) -> tuple[int, int]:

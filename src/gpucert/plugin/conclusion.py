@@ -2,18 +2,20 @@
 
 import contextlib
 import time
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from gpucert import __version__
 from gpucert.diagnosis.causes import causes
+from gpucert.inventory import groups
 from gpucert.inventory.node import parse_node
 from gpucert.kube.client import Api, ApiError
 from gpucert.kube.objects import NODES
-from gpucert.model.results import CheckResult, RunResult
+from gpucert.model.results import CheckResult, NodeGroup, RunResult
 from gpucert.plugin import omissions
 from gpucert.plugin.inputs import RunInputs
 from gpucert.plugin.session import Session
-from gpucert.records import ledger, waivers
+from gpucert.records import ledger, suspects, waivers
 from gpucert.records.history import Past
 from gpucert.report import verdict
 from gpucert.report.settlement import settle
@@ -31,10 +33,19 @@ def result(
     started: float,
     interrupted: bool,
     leftovers: list[str],
+    empty_pools: Sequence[NodeGroup] = (),
 ) -> RunResult:
     nodes, records = session.results.nodes, session.results.records
     found = [(each.check, each.suspicions) for each in records]
-    found += [(each, []) for each in (*(own for each in records for own in each.of_nodes), *_vanished(inputs, session))]
+    found += [
+        (each, [])
+        for each in (
+            *(own for each in records for own in each.of_nodes),
+            *_vanished(inputs, session),
+            *_unwoken(session),
+        )
+    ]
+    empty = [each for each in empty_pools if not any(groups.has(each, node) for node in plan.cluster.nodes.values())]
     settled = settle(
         nodes,
         found,
@@ -54,10 +65,12 @@ def result(
             None, (waivers.misspelt(each, session.collection.check_ids, every_node) for each in plan.config.waivers)
         ),
         *([] if inputs.rerun else omissions.notes(nodes, settled.checks)),
+        *omissions.of_pools(empty, plan),
         *plan.cluster.notes,
         *plan.notes,
         *dict.fromkeys(note for each in settled.checks for note in each.notes),
     ]
+    first = session.cost.first_failure
     return RunResult(
         run_id=plan.workspace.run_id,
         gpucert_version=__version__,
@@ -83,6 +96,11 @@ def result(
         comparisons=session.comparisons,
         waivers=settled.waivers,
         busy=settled.busy,
+        suspects=suspects.ranked(nodes, settled.checks),
+        empty_pools=empty,
+        window_seconds=plan.window,
+        gpu_minutes=round(session.cost.gpu_seconds / 60, 2),
+        first_failure_seconds=round(first - started, 1) if first and settled.verdict == "fail" else None,
     )
 
 
@@ -93,6 +111,13 @@ def _withdrawn(plan: Plan) -> set[str]:
         now = map(parse_node, Api(plan.access, patience=0).items(NODES.path()))
         serving &= {each.name for each in now if not plan.reach.out_of_reach(each)}
     return plan.cluster.nodes.keys() - serving
+
+
+def _unwoken(session: Session) -> list[CheckResult]:
+    return [
+        CheckResult(id="window.wake", node=None, outcome="untested", message=f"the pool {pool} was not woken: {why}")
+        for pool, why in (session.window.unwoken.items() if session.window else ())
+    ]
 
 
 def _vanished(inputs: RunInputs, session: Session) -> list[CheckResult]:

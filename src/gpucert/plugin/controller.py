@@ -6,7 +6,7 @@ import signal
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,24 +14,26 @@ import pytest
 
 from gpucert import config as settings
 from gpucert import scrub
+from gpucert.actions.actor import Actor
+from gpucert.actions.standing import OfCluster
 from gpucert.common import mishaps
 from gpucert.common.errors import BadUsage, GpucertError
-from gpucert.common.text import count, excerpt
-from gpucert.config.values import seconds
-from gpucert.inventory.discovery import Selection, discover
+from gpucert.common.text import excerpt
 from gpucert.kube import connection
 from gpucert.kube.throttle import Throttle
-from gpucert.model.results import RunResult
-from gpucert.plugin import conclusion, target
+from gpucert.model.results import Action, RunResult
+from gpucert.plugin import conclusion, planning, target
 from gpucert.plugin.guard import Guard
 from gpucert.plugin.inputs import RunInputs
 from gpucert.plugin.session import Session
+from gpucert.plugin.window import Parts
 from gpucert.plugin.workers import Workers
 from gpucert.probes import manifest
-from gpucert.records import runs
-from gpucert.report import dry_run, folder, pages, prometheus, stored, terminal, verdict
+from gpucert.records import node_verdicts, runs
+from gpucert.report import dry_run, folder, notify, overview, pages, prometheus, stored, terminal, verdict
 from gpucert.report.terminal import Screen
-from gpucert.run import lease, setup, workspace
+from gpucert.run import lease, setup
+from gpucert.run.lease import RunLease
 from gpucert.run.plan import Plan
 from gpucert.run.stop import Stop
 
@@ -52,22 +54,23 @@ class _Run:
         self._signals = 0
         self._running: Session | None = None
         self._leftovers: list[str] = []
+        self._lease: RunLease | None = None
+        self._actor: Actor | None = None
 
     def conduct(self, run_pytest: Callable[[], int]) -> int:
         options, say = self._options, self._screen.line
         target.validate(options)
         config = settings.load(options.gpucert_config)
+        notify.hide(config.notify)
         self._inputs = RunInputs.read(options)
-        try:
-            patience = seconds(options.wait)
-        except ValueError as error:
-            raise BadUsage(f"--wait: {error}") from None
+        patience, window = planning.durations(options)
+        if options.act and not config.actions.wanted:
+            raise BadUsage("--act carries out the config's `actions`, and it has none; see docs/acting.md")
         looking = options.dry_run or options.collectonly
         run_id = folder.new_run_id()
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-
         with contextlib.ExitStack() as stack:
-            workers = self._workers(looking)
+            workers = self._workers(alone=looking or bool(window))
             run_folder = None if looking else stack.enter_context(folder.reserved(options.report_dir, run_id))
             scratch = Path(
                 stack.enter_context(tempfile.TemporaryDirectory(prefix="gpucert-", ignore_cleanup_errors=True))
@@ -76,59 +79,76 @@ class _Run:
                 options.basetemp = scratch / "pytest"
             access = stack.enter_context(target.opened(options, say))
             api = stack.enter_context(connection.connected(access, config.timeouts.api))
-            api = api.limited(Throttle(config.limits.requests_per_second))
-            selection = Selection(tuple(dict.fromkeys(options.node)), options.nodes)
-            cluster = discover(api, selection, config.resources, config.expect.machines)
-            plan = Plan(
-                access=access,
-                config=config,
-                profile=self._inputs.profile,
-                selection=selection,
-                include_cordoned=options.include_cordoned,
-                disruptive=options.disruptive,
-                cluster=replace(cluster, simulated=cluster.simulated or options.sandbox),
-                workspace=workspace.inspect(api, config, run_id, openshift=cluster.openshift),
-                stop=Stop(deadline=time.time() + config.limits.duration if config.limits.duration else None),
-                scratch=scratch,
-                folder=run_folder,
-                workers=workers,
-            )
-            self._inputs.require_fit(simulated=plan.cluster.simulated)
-            gpus = count(sum(node.gpus + node.foreign_gpus for node in cluster.nodes.values()), "GPU")
-            simulated = " (simulated)" if plan.cluster.simulated else ""
-            say(f"{access.context or cluster.server}: {gpus}{simulated} on {count(len(cluster.nodes), 'node')}")
+            self._api = api = api.limited(Throttle(config.limits.requests_per_second))
+            waiting_since = time.monotonic()
+            place = planning.Place(access, run_id, scratch, run_folder, workers)
+            plan = planning.plan(api, options, config, self._inputs, place, say)
+            patience = max(0.0, patience - int(time.monotonic() - waiting_since))
+            self._past = stored.history_of(options.report_dir.expanduser()).of(api.server, plan.cluster.simulated)
+            self._empty_pools = planning.empty_pools(plan, self._past)
             if not run_folder:
-                if not plan.workspace.unusable:
-                    plan = replace(plan, taken=lease.rivals(api, cluster.nodes))
-                session, status = self._session(plan, run_pytest)
-                if options.collectonly or session.items is None:
-                    return status
-                return dry_run.show(self._screen, plan, session.work, len(session.items))
-
-            self._past = stored.history_of(run_folder.parent).of(cluster.server, plan.cluster.simulated)
-            self._inputs = replace(self._inputs, last_passed=self._past.node_ages(plan.profile))
+                return self._look(plan, run_pytest)
+            figures = self._past.figures(time.time()) if plan.selection and config.gate.history else {}
+            self._inputs = replace(self._inputs, last_passed=self._past.node_ages(plan.profile), figures=figures)
             stack.enter_context(self._catching_signals(plan.stop))
-            with setup.occupied(api, plan, manifest.anchor, patience, say, self._leftovers, self._probing_on) as plan:
+            occupied = setup.occupied(
+                api, plan, manifest.anchor, patience, say, self._leftovers, self._probing_on, self._leased
+            )
+            with occupied as plan:
                 session, status = self._session(plan, run_pytest)
                 if session.items is None or status in (pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR):
                     return status
                 if self._signals:  # whoever sent the signal may not wait for the clean-up
-                    self._write(run_folder, self._result(plan, session))
-                say(("Removing what the run created", "dim"))
+                    self._write(run_folder, self._result(session))
+                if not plan.passive:
+                    say(("Removing what the run created", "dim"))
                 pages.prepare()  # while the cluster is at it
-            result = self._result(plan, session)
-            written = self._write(run_folder, result, final=True)
-            terminal.show(self._screen, result, run_folder if written else None)
-            if config.pushgateway:
-                with self._verdict_standing():
-                    prometheus.push(config.pushgateway, result, self._past.last_success(result))
-            if config.keep_runs and not mishaps.first():  # a whole run never makes way for part of one
-                with self._verdict_standing():
-                    runs.prune(run_folder, config.keep_runs)
-            return verdict.exit_code(result) or (pytest.ExitCode.TESTS_FAILED if session.others_failed else 0)
+            return self._conclude(session, run_folder)
+
+    def _look(self, plan: Plan, run_pytest: Callable[[], int]) -> int:
+        if not plan.workspace.unusable:
+            plan = replace(plan, taken=lease.rivals(self._api, plan.cluster.nodes))
+        session, status = self._session(plan, run_pytest)
+        if self._options.collectonly or session.items is None:
+            return status
+        return dry_run.show(self._screen, plan, session.work, len(session.items), self._empty_pools)
+
+    def _conclude(self, session: Session, run_folder: Path) -> int:
+        config, result = session.plan.config, self._result(session)
+        if self._actor:
+            of_cluster = OfCluster.of(result.checks, result.measurements, result.comparisons)
+            result.actions = list(map(scrub.document, self._actor.finish(node_verdicts.of(result), of_cluster)))
+        written = self._write(run_folder, result, final=True)
+        terminal.show(self._screen, result, run_folder if written else None)
+        self._config.hook.pytest_gpucert_result(result=result)
+        if config.pushgateway:
+            with self._verdict_standing():
+                prometheus.push(config.pushgateway, result, self._past.last_success(result))
+        with self._verdict_standing():
+            for warning in notify.send(config.notify, result, run_folder.parent):
+                self._screen.line((warning, "yellow"))
+        if config.keep_runs and not mishaps.first():  # a whole run never makes way for part of one
+            with self._verdict_standing():
+                runs.prune(run_folder, config.keep_runs)
+        return verdict.exit_code(result) or (pytest.ExitCode.TESTS_FAILED if session.others_failed else 0)
 
     def _probing_on(self) -> bool:
-        return bool(self._running and self._running.has_fleet_probes)
+        return bool(self._running and (self._running.has_fleet_probes or self._running.window))
+
+    def _leased(self, taken: RunLease) -> None:
+        self._lease = taken
+
+    def _claim(self, nodes: Iterable[str]) -> dict[str, str]:
+        """What another run has is given up at once, or each would wait for the other."""
+        if not self._lease:
+            return {}
+        if taken := self._lease.claim(wanted := set(nodes)):
+            self._lease.claim(wanted - taken.keys())
+        return taken
+
+    def _tell(self, action: Action) -> None:
+        if action.kind != "condition" and action.state == "done":
+            self._screen.line((f"  {overview.action(action)}", "yellow"))
 
     def _write(self, run_folder: Path, result: RunResult, *, final: bool = False) -> bool:
         """Whether it could be written. The verdict is owed either way."""
@@ -149,9 +169,9 @@ class _Run:
         except GpucertError as error:
             self._screen.line((str(error), "yellow"))
 
-    def _workers(self, looking: bool) -> int:
+    def _workers(self, *, alone: bool) -> int:
         options = self._options
-        if looking:
+        if alone:
             options.numprocesses = 0
         elif isinstance(options.numprocesses, str):
             options.numprocesses = self._config.hook.pytest_xdist_auto_num_workers(config=self._config)
@@ -162,9 +182,12 @@ class _Run:
         return int(options.numprocesses or 0)
 
     def _session(self, plan: Plan, run_pytest: Callable[[], int]) -> tuple[Session, int]:
-        session = self._running = Session(
-            self._config, plan, self._inputs, self._screen if self._options.live else None
-        )
+        parts = Parts(self._api, self._claim, self._empty_pools) if plan.window and plan.folder else None
+        screen = self._screen if self._options.live else None
+        session = self._running = Session(self._config, plan, self._inputs, screen, parts)
+        if plan.config.actions.wanted and plan.folder:
+            self._actor = Actor(self._api, plan.config.actions, lambda: session.gpu_nodes, self._tell, act=plan.act)
+            self._config.pluginmanager.register(self._actor)
         collection = session.collection
         self._config.pluginmanager.register(Guard(self._config, plan.stop))
         if plan.workers:
@@ -212,15 +235,16 @@ class _Run:
             for number, handler in before.items():
                 signal.signal(number, handler)
 
-    def _result(self, plan: Plan, session: Session) -> RunResult:
+    def _result(self, session: Session) -> RunResult:
         result = conclusion.result(
-            plan,
+            session.plan,
             self._inputs,
             session,
             self._past,
             started=self._started,
             interrupted=bool(self._signals),
             leftovers=self._leftovers,
+            empty_pools=self._empty_pools,
         )
         return scrub.document(result)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from gpucert.inventory import registry
+from gpucert.inventory import groups, registry
 from gpucert.inventory.node import GpuNode
 from gpucert.model.results import Gpu, NodeResult, Sighting
 
@@ -25,6 +25,7 @@ def count(node: GpuNode, sightings: list[Sighting], vendors: Collection[str] | N
         gpus=list(gpus.values()),
         left_out={_title(node, vendor): number for vendor, number in listed.items() if number and vendor not in found},
         holders=list(dict.fromkeys(holders)),
+        group=groups.of(node),
         machine=node.system.get("systemUUID"),
         driver=_driver(node, sightings),
         kernel=node.system.get("kernelVersion"),

@@ -13,6 +13,7 @@ from gpucert.gate.rounds import Gated
 from gpucert.model.outcomes import Outcome
 from gpucert.model.results import NodeResult
 from gpucert.plugin.collection import needs_of
+from gpucert.plugin.inputs import RunInputs
 from gpucert.plugin.record import Record
 from gpucert.probes.fleet import FleetRunner
 from gpucert.probes.probe import in_order
@@ -29,14 +30,15 @@ class Performance:
 
 def performance(
     plan: Plan,
-    baseline: Baseline | None,
+    inputs: RunInputs,
     nodes: list[NodeResult],
     done: list[tuple[pytest.Item, Record]],
     suites: Iterable[str],
     retests: FleetRunner,
 ) -> Performance:
+    baseline = inputs.baseline
     measurements = [each for _, record in done for each in record.measurements if not each.explained]
-    gated = rounds.gate(measurements, baseline, plan.config, retests.measure_again)
+    gated = rounds.gate(measurements, baseline, plan.config, retests.measure_again, inputs.figures)
 
     probes: dict[str, dict[str, set[Outcome]]] = defaultdict(lambda: defaultdict(set))
     for item, record in done:

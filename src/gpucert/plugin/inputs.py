@@ -1,14 +1,16 @@
 """The files that a run's options name, read before the cluster is touched."""
 
 import argparse
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from gpucert.common.errors import BadUsage
-from gpucert.common.options import DEFAULT_PROFILE
+from gpucert.common.options import DEFAULT_PROFILE, TRIAGE
 from gpucert.gate import baseline
 from gpucert.gate.baseline import Baseline
+from gpucert.gate.past import Figures
 from gpucert.model.results import Selected
 from gpucert.plugin import own_files
 from gpucert.records import rerun, runs
@@ -27,14 +29,17 @@ class RunInputs:
     own_files: tuple[Path, ...] = ()
     last_passed: Mapping[str, int] = field(default_factory=dict)
     """By node, in Unix seconds."""
+    figures: Figures = field(default_factory=dict)
+    """Of earlier runs, for one that is narrowed to some nodes."""
 
     @classmethod
     def read(cls, options: argparse.Namespace) -> "RunInputs":
         own_files.load(files := own_files.find(options.checks))
         accepted = baseline.load(options.baseline) if options.baseline else None
         again = rerun.of(runs.load(options.rerun_failed), has_baseline=bool(accepted)) if options.rerun_failed else None
+        implied = TRIAGE if options.markexpr.strip() == TRIAGE else DEFAULT_PROFILE
         return cls(
-            profile=options.profile or (again.profile if again else DEFAULT_PROFILE),
+            profile=options.profile or (again.profile if again else implied),
             selected=Selected(
                 markers=options.markexpr,
                 keywords=options.keyword,
@@ -53,6 +58,10 @@ class RunInputs:
     def narrowed(self) -> bool:
         """By more than `--rerun-failed`."""
         return self.selected != Selected(rerun_of=self.selected.rerun_of)
+
+    @property
+    def asks_for_triage(self) -> bool:
+        return self.profile == TRIAGE or TRIAGE in re.findall(r"\w+", self.selected.markers)
 
     def require_fit(self, *, simulated: bool) -> None:
         if self.baseline and self.baseline.simulated and not simulated:

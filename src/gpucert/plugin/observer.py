@@ -39,6 +39,18 @@ class Observer:
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._items_left.update(map(node_of, session.items))
 
+    @property
+    def current_plan(self) -> Plan:
+        return self._plan
+
+    def adopt(self, plan: Plan, shard: Shard | None) -> None:
+        """In a window: the items that follow belong to this turn."""
+        self._plan, self._shards, self.fleet_runner = plan, {0: shard} if shard else {}, FleetRunner(plan)
+
+    def has_ended(self, session: pytest.Session, node: str) -> bool:
+        """Whether a node's probes have. The first call starts them all."""
+        return self._shard(session, node).has_ended(node)
+
     def begin(self, item: pytest.Item) -> None:
         self._item = item  # for the fixtures: pytest builds `request` anew for each that asks
         self.evidence, self.rounds = {}, []
@@ -81,7 +93,7 @@ class Observer:
         return probe
 
     def _of_node(self, name: str) -> object:
-        shard = self._shard(node := self._node_name())
+        shard = self._shard(self._item.session, node := self._node_name())
         if not shard.runs(node, name):
             raise _unplanned(name)
         for each in in_order([name]):
@@ -123,10 +135,10 @@ class Observer:
             )
         return name
 
-    def _shard(self, node: str) -> Shard:
+    def _shard(self, session: pytest.Session, node: str) -> Shard:
         plan = self._plan
         if (number := plan.shard_of(node)) not in self._shards:
-            due = work_of(self._item.session.items).items()
+            due = work_of(session.items).items()
             work = {k: probes for k, probes in due if plan.shard_of(k) == number and self._items_left[k]}
             runner = ProbeRunner(plan, work, plan.shards)
             self._shards[number] = Shard(runner, work, functools.partial(plan.release, number))

@@ -3,7 +3,8 @@
 from collections import defaultdict
 
 from gpucert.common.text import count, some
-from gpucert.model.results import CheckResult, NodeResult
+from gpucert.model.results import CheckResult, NodeGroup, NodeResult
+from gpucert.run.plan import Plan
 
 FABRIC = "The fabric between nodes was not tested: the all-reduce stays within each node. `-m fabric` tests it."
 _ONE_GPU_A_POD = {"runtime.injection", "scheduling.contention"}
@@ -30,3 +31,8 @@ def notes(nodes: list[NodeResult], checks: list[CheckResult]) -> list[str]:
     if ran & {"hardware.nccl", "hardware.burn_in"} and not any(each.startswith("fabric.") for each in ids):
         found.append(FABRIC)
     return found
+
+
+def of_pools(empty: list[NodeGroup], plan: Plan) -> list[str]:
+    how = "" if plan.window and plan.config.node_pools.wake else " `node_pools.wake` starts one, in a --window."
+    return [f"Not tested, since it has no node: the pool {each}.{how}" for each in empty]

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from gpucert.model.results import CheckResult, Measurement, Sighting, Suspicion
+from gpucert.model.results import CheckResult, Measurement, Observation, Sighting, Suspicion
 
 
 class Record(BaseModel):
@@ -10,6 +10,7 @@ class Record(BaseModel):
     suspicions: list[Suspicion]
     sightings: list[tuple[str, Sighting]]
     """Each with its node."""
+    observed: list[Observation] = []
     measurements: list[Measurement]
     of_nodes: list[CheckResult]
     """For a check with a fleet probe, one for each node that it does not blame."""

@@ -7,7 +7,7 @@ write what a test attaches before that is scrubbed.
 import functools
 import hashlib
 import uuid
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Generator
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from allure_commons import model2
 
 from gpucert.inventory.discovery import Cluster
 from gpucert.model.results import CheckResult
-from gpucert.plugin.collection import node_of
+from gpucert.plugin.collection import case_of, node_of
 from gpucert.probes.evidence import Evidence
 from gpucert.report.allure import Writer
 from gpucert.report.allure_calls import AllureCalls, now
@@ -29,7 +29,7 @@ class Recorder:
     def __init__(self, config: pytest.Config, run_folder: Path, cluster: Cluster) -> None:
         self._writer, self._cluster = Writer(run_folder), cluster
         self._calls = AllureCalls(self._writer)
-        self._histories: Counter[str | None] = Counter()
+        self._histories: dict[str | None, list[str]] = defaultdict(list)
         self._declared: dict[str, dict[str, Any]] = {}
         self._mirrored = bool(config.getoption("--alluredir", None))
         config.pluginmanager.register(self)
@@ -85,12 +85,16 @@ class Recorder:
             allure.attach(exhibit.text, exhibit.name, allure.attachment_type.TEXT)
 
     def _end(self, test: model2.TestResult) -> None:
-        """Allure takes results with one history for retries, and would show only the last case of a check."""
-        self._histories[test.historyId] += 1
-        if (number := self._histories[test.historyId]) > 1:
+        """Allure takes results with one history for retries, as a window's turns are and a test's cases are not."""
+        if (case := self._case()) not in (cases := self._histories[test.historyId]):
+            cases.append(case)
+        if (number := cases.index(case) + 1) > 1:
             test.historyId = _digest(f"{test.historyId} {number}")
         test.stop = now()
         self._writer.write_item(test)
+
+    def _case(self) -> str:
+        return f"{self._item.nodeid.partition('[')[0]} {case_of(self._item)}"
 
 
 def _declared(function: str, item: pytest.Item) -> dict[str, Any]:

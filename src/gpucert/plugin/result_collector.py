@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from gpucert.checks import Check, Fleet
 from gpucert.config.verdict import VerdictSettings
+from gpucert.diagnosis.causes import causes
 from gpucert.inventory.node import GpuNode
 from gpucert.model.outcomes import Blocked, ClusterFault, Problem
-from gpucert.model.results import CheckResult, NodeResult, Sighting, Suspicion
+from gpucert.model.results import CheckResult, NodeResult, Observation, Sighting, Suspicion
 from gpucert.plugin import coverage
 from gpucert.plugin.record import Record
 from gpucert.records import waivers
@@ -32,6 +33,8 @@ class ResultCollector:
         self._due: list[str] = []
         self._records: dict[str, Record] = {}
         self._sightings: dict[str, list[Sighting]] = defaultdict(list)
+        self._observed: dict[str, list[Observation]] = {}
+        self._suspicions: dict[str | None, list[Suspicion]] = defaultdict(list)
         self._vendors: Mapping[str, set[str]] = {}
         self._pending = PendingVerdicts(nodes, (), self._tell)
         self._waivers = waivers.Waivers(settings, waivers.today())
@@ -51,7 +54,9 @@ class ResultCollector:
     def add(self, item: str, record: Record) -> None:
         self._records[item] = record
         for node, sighting in record.sightings:
-            self._sightings[node].append(sighting)
+            self.see(node, sighting)
+        if record.observed and record.check.node:
+            self._observed[record.check.node] = record.observed
         self._pending.hold(each.node for each in record.measurements)  # for the gate
         check = self._marked(record.check, record.suspicions)
         if check.node and check.outcome == "failed" and not check.waived:
@@ -59,6 +64,9 @@ class ResultCollector:
         self._pending.add(check, due=bool(check.node))
         for each in record.of_nodes:
             self._pending.add(self._marked(each, []), due=False)
+
+    def see(self, node: str, sighting: Sighting) -> None:
+        self._sightings[node].append(sighting)
 
     def close(self) -> None:
         self._pending.close()
@@ -81,17 +89,23 @@ class ResultCollector:
 
     @property
     def fleet(self) -> Fleet:
-        nodes = [coverage.count(node, self._sightings[name]) for name, node in self._nodes.items()]
+        nodes = [self._count(name, None) for name in self._nodes]
         return Fleet(nodes, [each.check for each in self.records])
 
     def _counted(self, name: str) -> NodeResult:
-        vendors = self._vendors.get(name, set()) if self._vendors else None
-        return coverage.count(self._nodes[name], self._sightings[name], vendors)
+        return self._count(name, self._vendors.get(name, set()) if self._vendors else None)
+
+    def _count(self, name: str, vendors: Collection[str] | None) -> NodeResult:
+        found = coverage.count(self._nodes[name], self._sightings[name], vendors)
+        found.observed = self._observed.get(name, [])
+        return found
 
     def _marked(self, check: CheckResult, suspicions: list[Suspicion]) -> CheckResult:
         if self._settings.waivers:
-            self._waivers.apply(check := markable(check), suspicions)
+            suspicions = self._waivers.apply(check := markable(check), suspicions)
+        for each in suspicions:
+            self._suspicions[each.node].append(each)
         return check
 
     def _tell(self, name: str, checks: list[CheckResult]) -> None:
-        self._announce(NodeVerdict(self._counted(name), checks, self.probed))
+        self._announce(NodeVerdict(self._counted(name), checks, self.probed, causes(self._suspicions[name])))

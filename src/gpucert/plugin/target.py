@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 
 from gpucert.common.errors import BadUsage
+from gpucert.common.options import TRIAGE
 from gpucert.kube.access import Access
 
 
@@ -16,6 +17,10 @@ def validate(options: argparse.Namespace) -> None:
         raise BadUsage("--scenario and --fault describe the sandbox; add --sandbox")
     if options.disruptive and len(set(options.node)) != 1:
         raise BadUsage("--disruptive needs exactly one --node")
+    if options.window and (options.disruptive or options.profile == TRIAGE or options.markexpr == TRIAGE):
+        raise BadUsage("--window waits for GPUs to come free, and so goes with neither --disruptive nor triage")
+    if options.disruptive and options.profile == TRIAGE:
+        raise BadUsage("the profile triage creates nothing, and --disruptive must")
     if options.kind and options.dry_run:
         raise BadUsage("--dry-run creates nothing, and --kind must create a cluster")
 

@@ -51,7 +51,7 @@ def become_one(config: pytest.Config) -> bool:
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
     plan.channel.join(plan.stop, address)
     collection, observer = Collection(plan, inputs, worker=True, shard=shard), Observer(plan)
-    runner = CheckRunner(plan, collection.subjects, observer, _put_on)
+    runner = CheckRunner(observer, _put_on)
     for plugin in (collection, observer, runner, Guard(config, plan.stop)):
         config.pluginmanager.register(plugin)
     return True

@@ -20,6 +20,8 @@ class Demand:
     seconds: float = 0
     remark: str = field(default="", compare=False)
     """For the dry run."""
+    seconds_alone: float = field(default=0, compare=False)
+    """In place of `seconds`, where a node's GPUs take turns, if that is longer."""
 
     def __add__(self, other: "Demand") -> "Demand":
         """Of two at the same time."""

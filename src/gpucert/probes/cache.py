@@ -55,6 +55,17 @@ class ClusterCache:
             ]
             self.close = stack.pop_all().close
 
+    def follow(self, nodes: Mapping[int, GpuNode]) -> None:
+        """Add nodes, each by its number. The watches' threads read these tables, so they are replaced."""
+        views = {number: NodeView(node) for number, node in nodes.items()}
+        self._by_number = self._by_number | {str(number): view for number, view in views.items()}
+        self.views = self.views | {nodes[number].name: view for number, view in views.items()}
+
+    def let_go(self, name: str) -> None:
+        view = self.views.get(name)
+        self._by_number = {number: each for number, each in self._by_number.items() if each is not view}
+        self.views = {each: own for each, own in self.views.items() if each != name}
+
     def view_of(self, object_name: str) -> NodeView | None:
         found = self._name.match(object_name)
         return self._by_number.get(found[1]) if found else None
@@ -68,8 +79,7 @@ class _Pods:
         self.cache.pods_version = obj["metadata"]["resourceVersion"]
         if view := self.cache.view_of(name_of(obj)):
             obj["metadata"].pop("managedFields", None)
-            pod = view.pod(obj)
-            pod.obj, pod.watched, pod.gone, pod.end_missed = obj, True, gone, False
+            view.pod(obj).seen(obj, gone=gone)
             view.news.set()
 
     def remove(self, obj: Obj) -> None:
@@ -126,5 +136,6 @@ class _Nodes:
             self._set(name, None)
 
     def _set(self, name: str, node: GpuNode | None) -> None:
-        self.cache.views[name].node = node
-        self.cache.views[name].news.set()
+        if view := self.cache.views.get(name):
+            view.node = node
+            view.news.set()

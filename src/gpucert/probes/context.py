@@ -54,6 +54,8 @@ class ProbeContext(NodeWatch):
         self._created: list[tuple[Kind, Obj]] = []
         self._deleted: set[str] = set()
         self._gpus: dict[Pod, str] = {}
+        self._claimed: dict[str, int] = {}
+        """The devices of each ResourceClaimTemplate."""
 
     # Creating
 
@@ -75,6 +77,7 @@ class ProbeContext(NodeWatch):
             raise Untested(refusal)
         kind, sizes = claims.kind(self.plan.site, "resourceclaimtemplates"), Fit(claims.MOST_DEVICES).pods_for(count)
         bodies = [claims.template(self.plan.site, self.node, self.name(), resource, each, selector) for each in sizes]
+        self._claimed |= dict(zip(map(name_of, bodies), sizes, strict=True))
         return claims.using(*(name_of(self.create(kind, each)) for each in bodies))
 
     def vet(self, pod: Obj) -> None:
@@ -251,10 +254,25 @@ class ProbeContext(NodeWatch):
             self.delete(kind, body)
 
     def end_closing(self) -> None:
-        if self.pods:
-            self._await_gone(lambda: self.pods)
+        try:
+            if self.pods:
+                self._await_gone(lambda: self.pods)
+        finally:
+            self.evidence.gpu_seconds += sum(each.seconds_placed * self._gpus_of(each) for each in self.pods)
         for pod in self.pods:
             del self._view.pods[pod.name], self._view.events[pod.name]
+
+    def _gpus_of(self, pod: Pod) -> float:
+        """A share or a partition of a card counts as that part of it."""
+        claims = sum(
+            self._claimed.get(x.get("resourceClaimTemplateName"), 0) for x in pod.obj["spec"].get("resourceClaims", ())
+        )
+        gpus = 0.0
+        for vendor in self.node.vendors:
+            own = self.node.advertised_by(vendor)
+            slots = claims * any(x.claimed for x in own) + sum(requested(pod.obj, x.name) for x in own if not x.claimed)
+            gpus += slots and self.node.gpus_of(vendor) * slots / sum(each.capacity for each in own)
+        return gpus
 
     def _await_gone(self, pods: Callable[[], list[Pod]]) -> None:
         timeout = self.config.timeouts.delete

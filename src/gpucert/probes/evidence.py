@@ -10,7 +10,7 @@ import yaml
 
 from gpucert import scrub
 from gpucert.kube.objects import Obj, name_of
-from gpucert.model.results import ExhibitKind, Measurement, Sighting
+from gpucert.model.results import ExhibitKind, Measurement, Observation, Sighting
 from gpucert.probes.pod import Pod
 
 _DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
@@ -58,10 +58,13 @@ class Evidence:
     steps: list[Step] = field(default_factory=list)
     attachments: list[Attachment] = field(default_factory=list)
     sighting: Sighting | None = None
+    observed: list[Observation] = field(default_factory=list)
     measurements: list[Measurement] = field(default_factory=list)
     start: float = field(default_factory=time.time)
     stop: float = 0
     node: str = ""
+    gpu_seconds: float = 0
+    """For how long its pods held GPUs, summed over the GPUs."""
     parts: dict[str, str] = field(default_factory=dict)
     """The GPU of each device that is a part of one, and that a script's commands are named after."""
 

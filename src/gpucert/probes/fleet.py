@@ -37,7 +37,7 @@ class FleetRunner:
 
     def __init__(self, plan: Plan, new_runner: Callable[[Plan, Collection[str]], ProbeRunner] = ProbeRunner) -> None:
         self._plan, self._new_runner = plan, new_runner
-        self._attempts = itertools.count(1)
+        self._attempts = itertools.count(plan.attempt + 1)
         self._runs: dict[str, FleetRun] = {}
         self.problems: list[str] = []
         """Of the retests."""
@@ -108,7 +108,7 @@ class FleetRunner:
         )
 
     def _round(self, groups: Sequence[Names], turn: Callable[[ProbeRunner, Names, int], T]) -> list[T]:
-        plan = replace(self._plan, attempt=next(self._attempts))
+        plan = replace(self._plan, attempt=next(self._attempts), alone=True)
         runner = self._new_runner(plan, [name for group in groups for name in group])
 
         def take(rank: int) -> T:

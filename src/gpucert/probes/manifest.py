@@ -9,7 +9,7 @@ from kubernetes.utils.quantity import parse_quantity
 
 from gpucert import compat, scrub
 from gpucert.inventory import registry
-from gpucert.inventory.node import GpuNode, Resource, Sharing
+from gpucert.inventory.node import GpuNode, Resource, Sharing, parse_node
 from gpucert.kube import templates
 from gpucert.kube.objects import Obj, dig, merged
 from gpucert.run.site import Site
@@ -55,7 +55,7 @@ def pod(site: Site, node: GpuNode, what: str, template: Obj, resource: Resource,
                 "securityContext": {
                     "runAsUser": dig(template, "spec", "securityContext", "runAsUser", default=space.user)
                 },
-                "tolerations": site.tolerations,
+                "tolerations": site.tolerations_on(node),
                 "imagePullSecrets": [{"name": name} for name in space.pull_secrets] or None,
                 "volumes": [{"name": "scripts", "configMap": {"name": space.name("scripts")}}],
             }
@@ -100,7 +100,7 @@ def job(site: Site, pod: Obj, template: str = "job") -> Obj:
 
 def anchor(site: Site) -> Obj:
     """Its pod is never created, but a policy may judge the template as if it were."""
-    node = next(iter(site.cluster.nodes.values()))
+    node = next(iter(site.cluster.nodes.values()), None) or parse_node({"metadata": {"name": "none"}})
     idle = pod(site, node, "anchor", layered(["holder"]), Resource("", 0, 0, Sharing()), 0, "probe")
     return job(site, idle, "anchor")
 

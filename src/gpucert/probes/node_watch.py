@@ -70,7 +70,7 @@ class NodeWatch:
         if not self._view.gave_way_to and cannot_preempt(self.node) and any(not each.deleted for each in self.pods):
             self._view.gave_way_to = self._cache.waiting.take(self.node)
         if self._view.gave_way_to:
-            raise Unavailable(f"the probes gave way to {self._view.gave_way_to}, which cannot preempt them")
+            raise Unavailable(f"the probes gave way to {self._view.gave_way_to}, which waits for a GPU")
 
     def require_sound(self, pod: Pod) -> None:
         """Raise if the pod is in a state from which it cannot recover."""
@@ -104,6 +104,7 @@ class NodeWatch:
             self.node.with_amounts_of(live),
             cordoned=live.cordoned,
             taints=live.taints,
+            marks=live.marks,
             disk_pressure=live.disk_pressure,
         )
         run_id, dra_version, cache = self.plan.workspace.run_id, self.plan.cluster.dra_version, self._cache

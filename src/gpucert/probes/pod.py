@@ -1,6 +1,7 @@
 """A probe pod as last seen, and what its state means."""
 
 import re
+import time
 from dataclasses import dataclass, field
 from enum import IntEnum
 
@@ -50,6 +51,20 @@ class Pod:
     slots: int = 1
     vendor: str | None = None
     """Of the GPUs that it asks for."""
+    placed_at: float | None = None
+    freed_at: float | None = None
+    """When it was first seen on its node, and first seen to have ended or gone, by the monotonic clock."""
+
+    def seen(self, obj: Obj, *, gone: bool) -> None:
+        self.obj, self.watched, self.gone, self.end_missed = obj, True, gone, False
+        if self.node and not self.placed_at:
+            self.placed_at = time.monotonic()
+        if (gone or dig(obj, "status", "phase") in ("Succeeded", "Failed")) and not self.freed_at:
+            self.freed_at = time.monotonic()
+
+    @property
+    def seconds_placed(self) -> float:
+        return (self.freed_at or time.monotonic()) - self.placed_at if self.placed_at else 0
 
     @property
     def name(self) -> str:

@@ -41,6 +41,8 @@ class Probe:
     figures: Figures | None = None
     again: Regrouping | None = None
     needs_no_group: bool = False
+    passive: bool = False
+    """It gets an `Onlooker`, and tests no GPU."""
 
     def refusal(self, node: str, disturbable: str | None) -> Untested | None:
         """Why it may not run on a node: it would disturb that, or needs a probe that would."""
@@ -110,6 +112,13 @@ def probe(
         return pytest.fixture(name=name)(fixture)
 
     return declare
+
+
+def passive_probe(function: Callable[..., Any]) -> object:
+    """Make a function `(onlooker)` a fixture. It runs on any node, also in a run that may create nothing."""
+    fixture = probe(wants=None)(function)
+    PROBES[function.__name__] = replace(PROBES[function.__name__], passive=True)
+    return fixture
 
 
 def fleet_probe(

@@ -1,6 +1,7 @@
 """Running one probe, on a node or on a group. Every pod comes through here, and so the safety rules stand here."""
 
 import contextlib
+import copy
 import threading
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -18,13 +19,14 @@ from gpucert.probes.cache import ClusterCache
 from gpucert.probes.context import ProbeContext
 from gpucert.probes.evidence import Evidence
 from gpucert.probes.group import Group
+from gpucert.probes.onlooker import Onlooker
 from gpucert.probes.pod import TooWide
 from gpucert.probes.prerequisites import hindrance
 from gpucert.probes.probe import Probe
 from gpucert.probes.problems import as_problem
 from gpucert.probes.rounds import GroupRun
 from gpucert.run import permissions
-from gpucert.run.channel import ProbeEnded
+from gpucert.run.channel import Held, ProbeEnded
 from gpucert.run.plan import Plan
 
 AT_ONCE = 256
@@ -58,12 +60,34 @@ class ProbeRunner:
         self._admission = Admission(self._api, plan.workspace, plan.stop, plan.config.timeouts.schedule)
         self.budget = Budget(limits, plan.stop, shares)
         self._cache: ClusterCache | Problem | None = None
+        self._borrowed = False
         self._lock = threading.Lock()
         self._started = time.monotonic()
 
     def close(self) -> None:
-        if isinstance(self._cache, ClusterCache):
+        if isinstance(self._cache, ClusterCache) and not self._borrowed:
             self._cache.close()
+
+    def for_turn(self, plan: Plan, nodes: Collection[str]) -> "ProbeRunner":
+        """A runner for these nodes, as a later plan has them. It shares this one's client, watches and budget."""
+        with contextlib.suppress(Problem):  # each probe will raise it
+            if not plan.workspace.unusable:
+                self._watching().follow({plan.numbers[name]: plan.cluster.nodes[name] for name in nodes})
+        turn = copy.copy(self)
+        turn._plan, turn._borrowed = plan, True
+        turn._admission = Admission(self._api, plan.workspace, plan.stop, plan.config.timeouts.schedule)
+        self._cache = None if isinstance(self._cache, Problem) else self._cache
+        return turn
+
+    def let_go(self, node: str) -> None:
+        if isinstance(self._cache, ClusterCache):
+            self._cache.let_go(node)
+
+    def give_way(self, node: str, tenant: str) -> None:
+        """End the node's probes, and start no more."""
+        if isinstance(self._cache, ClusterCache) and (view := self._cache.views.get(node)):
+            view.gave_way_to = tenant
+            view.news.set()
 
     def on_node(self, name: str, probes: Sequence[Probe], rank: int) -> Iterator[ProbeRun]:
         """One after another. A problem ends only its own probe, and those that it hinders."""
@@ -73,10 +97,13 @@ class ProbeRunner:
             try:
                 if probe.groups:
                     raise CouldNotAsk(f"'{probe.name}' is a fleet probe, which no node probe can take")
-                context = self._context(probe, name, done, run.evidence)
-                while not self._attempt(context, probe, _observations(probe, done), run, rank):
-                    pass
-                run.fit = context.node.fit
+                if probe.passive:
+                    run.observation = self._look(probe, run.evidence)
+                else:
+                    context = self._context(probe, name, done, run.evidence)
+                    while not self._attempt(context, probe, _observations(probe, done), run, rank):
+                        pass
+                    run.fit = context.node.fit
             except BaseException as error:  # no signal is raised in this thread
                 run.problem = run.problem or as_problem(error)
             done[probe.name] = run
@@ -102,6 +129,13 @@ class ProbeRunner:
             problem = problem or as_problem(error)
         self._ended(probe, evidence, problem)
         return GroupRun(tuple(members), None if problem else observation, problem), evidence
+
+    def _look(self, probe: Probe, evidence: Evidence) -> object:
+        plan, node = self._plan, self._plan.cluster.nodes[evidence.node]
+        plan.stop.raise_if_requested()
+        if problem := plan.reach.out_of_reach(node):
+            raise problem
+        return probe.call(Onlooker(self._api, plan, node, evidence), {})
 
     def _member(self, probe: Probe, done: Done, evidence: Evidence) -> ProbeContext:
         node = self._plan.cluster.nodes[evidence.node]
@@ -153,6 +187,8 @@ class ProbeRunner:
     def _ended(self, probe: Probe, evidence: list[Evidence], problem: Problem | None) -> None:
         for each in evidence:
             each.stop = time.time()
+            if each.gpu_seconds:
+                self._plan.channel.send(Held(each.gpu_seconds))
             for measurement in each.measurements:
                 measurement.probe = probe.name
         if probe.demand and not isinstance(problem, ClusterFault):

@@ -12,16 +12,18 @@ from gpucert.probes.runner import AT_ONCE, ProbeRun, ProbeRunner
 
 
 class Shard:
-    def __init__(self, runner: ProbeRunner, work: Mapping[str, list[Probe]], release: Callable[[], None]) -> None:
+    def __init__(
+        self, runner: ProbeRunner, work: Mapping[str, list[Probe]], release: Callable[[], None], first_rank: int = 0
+    ) -> None:
         """It calls `release` once no node can get another pod."""
         self._runner, self._work, self._release = runner, work, release
         self._runs: dict[str, dict[str, Future[ProbeRun]]] = {
             node: {probe.name: Future() for probe in probes} for node, probes in work.items()
         }
         self._open, self._lock = set(work), threading.Lock()
-        runner.budget.line_up(range(len(work)))
+        runner.budget.line_up(range(first_rank, first_rank + len(work)))
         self._pool = ThreadPoolExecutor(AT_ONCE, "node")
-        for rank, (node, runs) in enumerate(self._runs.items()):
+        for rank, (node, runs) in enumerate(self._runs.items(), first_rank):
             self._pool.submit(self._work_through, node, rank, runs)
 
     @property
@@ -30,6 +32,9 @@ class Shard:
 
     def runs(self, node: str, probe: str) -> bool:
         return probe in self._runs.get(node, ())
+
+    def has_ended(self, node: str) -> bool:
+        return all(each.done() for each in self._runs.get(node, {}).values())
 
     def result(self, node: str, probe: str) -> ProbeRun:
         return self._runs[node][probe].result()

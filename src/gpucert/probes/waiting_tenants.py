@@ -40,7 +40,7 @@ class WaitingTenants:
                     pending = self._api.items(PODS.path(), fieldSelector=_UNPLACED, resourceVersion=_FROM_CACHE)
                     self._pods = list(filter(self._newly_refused, pending))
                 self._next_look = time.monotonic() + LOOK_SECONDS
-            for pod in (each for each in self._pods if _might_fit(each, node)):
+            for pod in (each for each in self._pods if might_fit(each, node)):
                 offers = self._offers.setdefault(pod["metadata"]["uid"], [])
                 if len(offers) < MOST_OFFERS and all(now - each > OFFER_SECONDS for each in offers):
                     offers.append(now)
@@ -54,7 +54,7 @@ class WaitingTenants:
         )
 
 
-def _might_fit(pod: Obj, node: GpuNode) -> bool:
+def might_fit(pod: Obj, node: GpuNode) -> bool:
     spec = pod["spec"]
     wants = any(
         spec.get("resourceClaims") if each.claimed else 0 < requested(pod, each.name) <= each.devices

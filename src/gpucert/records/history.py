@@ -9,21 +9,24 @@ import statistics
 from collections import defaultdict
 from collections.abc import Container
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
 from gpucert.common import files
 from gpucert.common.errors import BadUsage
-from gpucert.gate.series import grouped, settled
+from gpucert.gate.past import Figures
+from gpucert.gate.series import comparable, grouped, settled
 from gpucert.model.outcomes import FINE
-from gpucert.model.results import CheckResult, RunResult, cluster_name
+from gpucert.model.results import CheckResult, NodeGroup, RunResult, Verdict, cluster_name
 from gpucert.records import node_verdicts, runs
 from gpucert.records.node_verdicts import NodeVerdict
 
 FILE = "history.json"
 TREND_POINTS = 60
 _FORGET_AFTER_SECONDS = 366 * 86400
+_FIGURES_SECONDS, _POOLS_SECONDS = 90 * 86400, 30 * 86400
+"""For how long a figure counts, and an empty pool is remembered."""
 
 Trend = list[tuple[int, float]]
 """The median figure of each run, with its Unix time."""
@@ -49,6 +52,23 @@ class NodePast(BaseModel):
     machine: str | None
     seen: int
     gpus: dict[str, GpuPast] = {}
+    group: NodeGroup | None = None
+    figures: dict[str, tuple[int, dict[str, float]]] = {}
+    """By series: when the gate last had nothing against the node, and each GPU's figure then."""
+
+
+class Fault(NamedTuple):
+    node: str
+    layer: str
+    summary: str
+    gpus: tuple[str, ...]
+
+
+class Told(BaseModel):
+    """What a receiver of `notify` knows."""
+
+    verdict: Verdict
+    faults: list[Fault]
 
 
 class Past(BaseModel):
@@ -60,6 +80,8 @@ class Past(BaseModel):
     successes: dict[str, int] = {}
     """By profile and selection."""
     trends: dict[str, Trend] = {}
+    told: dict[str, Told] = {}
+    """By receiver, profile and selection."""
 
     def last_passed(self, gpu: GpuPast, check_or_profile: str, waived: Container[str] = ()) -> int | None:
         """A failure cancels every pass before it. While it is still `waived`, only those of its own check."""
@@ -73,19 +95,40 @@ class Past(BaseModel):
             for name, node in self.nodes.items()
         }
 
+    def figures(self, now: float) -> Figures:
+        return {
+            name: {series: own for series, (when, own) in node.figures.items() if now - when < _FIGURES_SECONDS}
+            for name, node in self.nodes.items()
+        }
+
+    def groups(self, now: float) -> list[NodeGroup]:
+        return list(dict.fromkeys(x.group for x in self.nodes.values() if x.group and now - x.seen < _POOLS_SECONDS))
+
     def last_success(self, run: RunResult) -> int | None:
-        return self.successes.get(_scope(run))
+        return self.successes.get(scope_of(run))
 
     def take_in(self, run: RunResult) -> None:
         when = int(run.started.timestamp())
         if run.verdict == "pass":
-            self.successes[_scope(run)] = max(when, self.last_success(run) or 0)
+            self.successes[scope_of(run)] = max(when, self.last_success(run) or 0)
         for series in grouped(run.measurements):
             point = when, statistics.median(map(settled, series.members))
             self.trends[str(series.key)] = sorted({*self.trends.get(str(series.key), []), point})[-TREND_POINTS:]
         for each in node_verdicts.of(run):
             self.take_in_node(each, when, run.profile)
+        self._take_in_figures(run, when)
         self.nodes = {name: each for name, each in self.nodes.items() if when - each.seen < _FORGET_AFTER_SECONDS}
+
+    def _take_in_figures(self, run: RunResult, when: int) -> None:
+        doubted = {p.node for x in run.comparisons for y in x.changes if y.kind != "improvement" for p in y.places}
+        doubted -= {node for each in run.checks if each.suite == "gate" for node in each.waived_on}
+        for series in comparable(grouped(each for each in run.measurements if not each.explained)):
+            by_node: dict[str, dict[str, float]] = defaultdict(dict)
+            for each in (each for each in series.members if each.node in self.nodes and each.node not in doubted):
+                by_node[each.node][each.gpu_uuid or ""] = float(f"{settled(each):.5g}")
+            for node, own in by_node.items():
+                if when >= self.nodes[node].figures.get(str(series.key), (0, {}))[0]:
+                    self.nodes[node].figures[str(series.key)] = when, own
 
     def take_in_node(self, verdict: NodeVerdict, when: int, profile: str) -> None:
         culprits = {check.id: check.gpus.keys() for check in verdict.checks if not check.node and check.gpus}
@@ -97,7 +140,7 @@ class Past(BaseModel):
             past = self.nodes[node.name] = NodePast(machine=node.machine, seen=when)
         if past.machine != node.machine:
             return
-        past.seen = max(past.seen, when)
+        past.seen, past.group = max(past.seen, when), node.group or past.group
         fine: dict[str | None, set[str]] = defaultdict(set)
         open_: dict[str | None, set[str]] = defaultdict(set)  # the cases of a user's test share its id
         for each in (each for each in entries if each.outcome):
@@ -123,7 +166,7 @@ class Past(BaseModel):
 
 class History(BaseModel):
     history_version: Literal[1] = 1
-    knows_waived_failures: bool = False
+    knows_figures: bool = False
     """A file without them takes its kept runs in again."""
     runs: list[str] = []
     clusters: dict[str, Past] = {}
@@ -146,8 +189,8 @@ def load(report_dir: Path) -> History:
         history = History.model_validate_json((report_dir / FILE).read_bytes())
     except (OSError, ValidationError):
         history = History()
-    folders, known = runs.listed(report_dir), set(history.runs if history.knows_waived_failures else ())
-    history.knows_waived_failures = True
+    folders, known = runs.listed(report_dir), set(history.runs if history.knows_figures else ())
+    history.knows_figures = True
     history.runs = [each.name for each in folders if each.name in known]
     for folder in (each for each in folders if each.name not in known):
         with contextlib.suppress(BadUsage):  # still running, killed, or damaged: it vouches for nothing
@@ -159,5 +202,5 @@ def has_passed(check: CheckResult, uuid: str) -> bool:
     return check.outcome in FINE or (uuid in check.gpus and check.gpus[uuid].outcome in FINE)
 
 
-def _scope(run: RunResult) -> str:
+def scope_of(run: RunResult) -> str:
     return f"{run.profile} {run.selected.model_dump_json(exclude_defaults=True)}"

@@ -87,6 +87,7 @@ def coverage(
         gpus_tested=sum(each.gpus_tested for each in nodes),
         gpus_recent=recent,
         gpus_waived=waived,
+        gpus_observed=sum(not gpu.vanished for each in nodes for gpu in each.observed),
         min_coverage=least,
         probed=probed,
     )

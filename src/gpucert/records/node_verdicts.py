@@ -1,10 +1,10 @@
 """A node's own verdict, and the moment at which no check can change it any more."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from gpucert.model.results import CheckResult, NodeResult, RunResult, Verdict
+from gpucert.model.results import Cause, CheckResult, NodeResult, RunResult, Verdict
 from gpucert.records import ledger
 
 
@@ -16,6 +16,8 @@ class NodeVerdict:
     checks: list[CheckResult]
     """Its own, those in which another node stood for it, and those of the cluster that blame it."""
     probed: bool = True
+    causes: Sequence[Cause] = ()
+    """Of its faults that no waiver covers, the lowest first."""
 
     @property
     def entries(self) -> list[ledger.Entry]:
@@ -37,7 +39,11 @@ def of(run: RunResult) -> Iterator[NodeVerdict]:
     for check in run.checks:
         for node in concerned(check):
             checks[node].append(check)
-    return (NodeVerdict(each, checks[each.name], run.coverage.probed) for each in run.nodes)
+    causes = defaultdict(list)
+    for cause in run.causes:
+        for node in cause.nodes:
+            causes[node].append(cause)
+    return (NodeVerdict(each, checks[each.name], run.coverage.probed, causes[each.name]) for each in run.nodes)
 
 
 class PendingVerdicts:

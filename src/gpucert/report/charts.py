@@ -19,7 +19,6 @@ FEW = 128
 MOST_LINES = 10
 _MARGIN = 0.06
 """An axis shows at least this much on either side, so that noise looks like noise."""
-_NAMES = {"thresholds": "threshold", "baseline": "baseline", "peers": "peers", "before": "before"}
 
 
 @dataclass(frozen=True)
@@ -89,7 +88,7 @@ def _chart(series: Series, comparisons: list[Comparison], trend: Trend) -> Chart
     members, values = series.members, list(map(settled, series.members))
     rules = [(each.limit, "threshold", True) for each in comparisons if each.against == "thresholds"]
     if main := next((each for each in comparisons if each.against != "thresholds"), None):
-        rules += [(main.reference, _NAMES[main.against], False), (main.limit, "limit", True)]
+        rules += [(main.reference, main.against, False), (main.limit, "limit", True)]
     axis = Axis.around(values + [value for value, _, _ in rules])
     xs = [round(LEFT + (RIGHT - LEFT) * (number + 0.5) / len(members)) for number in range(len(members))]
     changes = [(each, change) for each in comparisons for change in each.changes]

@@ -1,21 +1,28 @@
 """What a run would do."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 
 from gpucert.common.text import count, some
 from gpucert.config import Limits
+from gpucert.inventory import registry
+from gpucert.inventory.node import GpuNode
+from gpucert.model.results import NodeGroup
 from gpucert.probes.budget import Demand
 from gpucert.probes.foresight import foresee
 from gpucert.probes.probe import Probe
 from gpucert.report.terminal import Screen
 from gpucert.report.verdict import CODES, SIMULATED
 from gpucert.run import permissions
+from gpucert.run.permissions import Use
 from gpucert.run.plan import Plan
 
 NODE_LINES = 50
 
 
-def show(screen: Screen, plan: Plan, work: Mapping[str, list[Probe]], checks: int) -> int:
+def show(
+    screen: Screen, plan: Plan, work: Mapping[str, list[Probe]], checks: int, empty_pools: Sequence[NodeGroup] = ()
+) -> int:
     """Print the plan, and return 0 if it could run, or else the exit code that such a run would have."""
     cluster, config, space = plan.cluster, plan.config, plan.workspace
     screen.line((f"Dry run of {count(checks, 'check')}: nothing is created.", "bold"))
@@ -23,6 +30,10 @@ def show(screen: Screen, plan: Plan, work: Mapping[str, list[Probe]], checks: in
         screen.line((SIMULATED, "yellow"))
     for note in cluster.notes:
         screen.line((note, "yellow"))
+    for line in _operations(plan, empty_pools):
+        screen.line(line)
+    if plan.passive:
+        return _of_triage(screen, plan)
     screen.line(f"Namespace: {space.namespace}" + (" (created, and removed afterwards)" if space.own_namespace else ""))
 
     pods, gpu_seconds, lines = 0, 0.0, []
@@ -36,7 +47,10 @@ def show(screen: Screen, plan: Plan, work: Mapping[str, list[Probe]], checks: in
             continue
         fitting = [(probe, demand) for probe, demand in wanted if not demand.exceeds(config.limits)]
         pods += sum(demand.pods for _, demand in fitting)
-        gpu_seconds += sum(demand.gpus * demand.seconds for _, demand in fitting)
+        gpu_seconds += sum(
+            demand.gpus * max(demand.seconds, demand.seconds_alone * (plan.profile == "benchmark"))
+            for _, demand in fitting
+        )
         images.update({config.image(probe.image): None for probe, _ in fitting})
         offered = [each for each in node.every_resource if each.allocatable]
         free = ", ".join(f"{node.free(each)} of {each.allocatable} {each.name} free" for each in offered)
@@ -50,19 +64,59 @@ def show(screen: Screen, plan: Plan, work: Mapping[str, list[Probe]], checks: in
     for image in images:
         size = cluster.image_sizes.get(image)
         screen.line(f"  {image} ({f'{size / 1e6:,.0f} MB' if size else 'size unknown: no node has it yet'})")
-    screen.line(f"About {count(pods, 'pod')} and {gpu_seconds / 60:.1f} GPU-minutes, not counting the time to pull.")
+    screen.line(f"About {count(pods, 'pod')} and {gpu_seconds / 60:.1f} GPU-minutes, none of them for a large pull.")
 
-    uses = {use for probes in work.values() for each in probes for use in each.uses}
+    uses: set[Use] = {"window", "actions", *(use for probes in work.values() for each in probes for use in each.uses)}
     blocking = space.unusable or cluster.pods_denied or permissions.refusal(space.lacking, *uses) if work else None
     blocking = blocking or some(dict.fromkeys(refused), 3)
     if space.lacking:
         screen.line(("Missing permissions:", "bold yellow"))
         for each in space.lacking:
             screen.line(f"  {each}" + (" (optional)" if each.use in ("optional", "domains") else ""))
-    if not cluster.nodes:
+    if not (cluster.nodes or plan.window):
         blocking = "no GPU was found"
-    elif work and all(plan.reach.obstacle(cluster.nodes[name]) for name in work):
+    elif work and not plan.window and all(plan.reach.obstacle(cluster.nodes[name]) for name in work):
         blocking = blocking or "no node can be probed"
+    screen.line((f"The plan cannot run in full: {blocking}", "bold yellow") if blocking else "The plan can run.")
+    return CODES["incomplete"] if blocking else 0
+
+
+def _operations(plan: Plan, empty_pools: Sequence[NodeGroup]) -> list[str]:
+    config, actions, lines = plan.config, plan.config.actions, []
+    if plan.window:
+        lines.append(f"Window: open for up to {plan.window:g} s. GPUs that are busy now are tested as they come free.")
+    fate = "one node is woken" if plan.window and config.node_pools.wake else "not tested"
+    lines += [f"Empty pool: {each} ({fate})" for each in empty_pools]
+    if actions.wanted:
+        most = actions.max_quarantined.of(len(plan.cluster.nodes) + len(plan.cluster.unselected))
+        steps = [
+            *["set the condition GPUCertified"] * actions.condition,
+            *[f"{actions.quarantine} at most {count(most, 'node')} that fail"] * bool(actions.quarantine),
+            *[f"remove the taint {actions.admit} from nodes that pass"] * bool(actions.admit),
+        ]
+        lines.append(f"Actions{'' if plan.act else ', only told without --act'}: {'; '.join(steps)}")
+    for each in config.notify:
+        lines.append(
+            f"Notify: {each.format} at ${each.url_env}" + ("" if os.environ.get(each.url_env) else " (not set)")
+        )
+    return lines
+
+
+def _of_triage(screen: Screen, plan: Plan) -> int:
+    def has_source(node: GpuNode) -> bool:
+        readers = [registry.named(each).telemetry for each in node.vendors]
+        return not node.foreign and all(x and (plan.config.prometheus.url or node.runs(x.role)) for x in readers)
+
+    settings = plan.config.prometheus
+    source = f"Prometheus, {settings.lookback:g} s back" if settings.url else "each node's exporter"
+    screen.line(f"Triage reads the API and {source}. It starts no pod.")
+    blind = some(name for name, node in plan.cluster.nodes.items() if not has_source(node))
+    blocking = plan.cluster.pods_denied or permissions.refusal(plan.workspace.lacking, "actions")
+    blocking = (
+        blocking
+        or (blind and f"there are no metrics of {blind}")
+        or (None if plan.cluster.nodes else "no GPU was found")
+    )
     screen.line((f"The plan cannot run in full: {blocking}", "bold yellow") if blocking else "The plan can run.")
     return CODES["incomplete"] if blocking else 0
 

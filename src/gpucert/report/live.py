@@ -19,7 +19,9 @@ QUIET_SECONDS = 30
 
 
 class Live:
-    def __init__(self, screen: Screen, nodes: int, checks: int) -> None:
+    def __init__(self, screen: Screen, nodes: int, checks: int, *, window: bool = False) -> None:
+        """A `window` tells of its own progress, since nobody knows how many checks are to come."""
+        self._window = window
         self._screen, self._chatty, self._total = screen, nodes <= CHATTY_NODES, checks
         self._failing: set[str | None] = set()
         self._done, self._nodes, self._final = 0, nodes, 0
@@ -37,7 +39,7 @@ class Live:
             transient=True,
             redirect_stdout=False,
             redirect_stderr=False,
-            disable=not screen.console.is_terminal,
+            disable=window or not screen.console.is_terminal,
         )
         self._task = self._bar.add_task("", total=checks)
         self._bar.start()
@@ -86,7 +88,7 @@ class Live:
 
     def _reassure(self) -> None:
         with contextlib.suppress(OSError):
-            while self._bar.disable and not self._closed.wait(1):
+            while self._bar.disable and not self._window and not self._closed.wait(1):
                 if time.monotonic() - self._spoke > QUIET_SECONDS:
                     self._screen.line(f"  {self._done} of {self._total} checks done; {self._decided}".rstrip("; "))
                     self._spoke = time.monotonic()

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from gpucert.common.options import TRIAGE
 from gpucert.common.text import count, excerpt, some
-from gpucert.model.results import CheckResult, RunResult
+from gpucert.model.results import Action, CheckResult, RunResult, Suspect
 
 
 def notes(result: RunResult) -> list[str]:
@@ -15,10 +16,39 @@ def notes(result: RunResult) -> list[str]:
     return first + result.notes
 
 
+def headline(result: RunResult) -> str:
+    coverage = result.coverage
+    if result.profile == TRIAGE or (coverage.gpus_observed and not coverage.probed):
+        return f"{coverage.gpus_observed} of {coverage.gpus_found} GPUs observed, not tested,"
+    return f"{coverage.gpus_tested} of {coverage.gpus_found} GPUs tested"
+
+
+def cost(result: RunResult) -> str:
+    parts = (
+        [f"Probes held GPUs for {result.gpu_minutes:,.1f} GPU-minutes."] if (result.gpu_minutes or 0) >= 0.05 else []
+    )
+    if result.first_failure_seconds is not None:
+        parts.append(f"The first failure came after {result.first_failure_seconds:.0f} s.")
+    return " ".join(parts)
+
+
+def action(each: Action) -> str:
+    words = {"done": "", "proposed": "with --act, would ", "withheld": f"no {each.kind}: ", "refused": "could not "}
+    return f"{each.node}: {words[each.state]}{each.detail}"
+
+
+def _suspect(rank: int, each: Suspect) -> str:
+    holders = f"held by {'' if each.attributed else 'one of '}{some(each.pods, 4)}" if each.pods else "held by no pod"
+    reasons = some([*each.faults, *(f"warning: {warning}" for warning in each.warnings)], 4)
+    return f"{rank}. {each.node} {each.gpu}, {holders}: {excerpt(reasons)}"
+
+
 def sections(result: RunResult) -> dict[str, list[str]]:
     open_ = [each for each in result.checks if not (each.waived or each.recent)]
     pools = {e.node: e.stands_for for e in result.checks if len(e.stands_for) > 1 and e.outcome == "passed"}
     found = {
+        "Suspects": [_suspect(rank, each) for rank, each in enumerate(result.suspects, 1)],
+        "Actions": list(map(action, result.actions)),
         "Could not ask": _grouped((each.message, each) for each in open_ if each.outcome == "error"),
         "Untested": _grouped((each.message, each) for each in open_ if each.outcome == "untested"),
         "Waived": _grouped((f"{each.outcome}: {each.message}", each) for each in result.checks if each.waived),

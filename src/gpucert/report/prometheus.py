@@ -31,6 +31,7 @@ class _Run(Collector):
         gpus = {
             ("found",): coverage.gpus_found,
             ("tested",): coverage.gpus_tested,
+            ("observed",): coverage.gpus_observed,
             ("recent",): coverage.gpus_recent,
             ("waived",): coverage.gpus_waived,
             ("overdue",): sum(bool(each.overdue) for each in result.busy),
@@ -56,6 +57,12 @@ class _Run(Collector):
         yield gauge("checks", "Checks by outcome.", {(each,): outcomes[each] for each in OUTCOMES}, "outcome")
         yield gauge("node_fault", "1 for each broken layer of a node.", faults, "node", "layer")
         yield gauge("run_duration_seconds", "How long the run took.", {(): result.seconds})
+        held = {} if result.gpu_minutes is None else {(): 60 * result.gpu_minutes}
+        yield gauge("gpus_held_seconds", "For how long probes held GPUs, summed over the GPUs.", held)
+        first = {} if result.first_failure_seconds is None else {(): result.first_failure_seconds}
+        yield gauge("first_failure_seconds", "From the start of the run to its first failure.", first)
+        acted = {(each.node, each.kind, each.state): 1 for each in result.actions if each.kind != "condition"}
+        yield gauge("action", "1 for each quarantine, release and admission.", acted, "node", "kind", "state")
         yield gauge("last_run_timestamp_seconds", "When the run started.", {(): result.started.timestamp()})
         yield gauge(
             "last_success_timestamp_seconds",

@@ -79,6 +79,8 @@ def render(result: RunResult, trends: Mapping[str, Trend]) -> dict[str, str]:
     values = {
         "result": result,
         "tally": ", ".join(f"{outcomes[k]} {k.replace('_', ' ')}" for k in OUTCOMES if outcomes[k]) or "none",
+        "headline": overview.headline(result),
+        "cost": overview.cost(result),
         "notes": overview.notes(result),
         "sections": overview.sections(result),
         "suites": list(dict.fromkeys(each.suite for each in result.checks)),

@@ -46,17 +46,19 @@ class Screen:
 
 def show(screen: Screen, result: RunResult, folder: Path | None) -> None:
     """With no folder, the reports could not be written."""
-    coverage, outcomes = result.coverage, Counter(each.outcome for each in result.checks)
+    outcomes = Counter(each.outcome for each in result.checks)
     word = "INTERRUPTED" if result.interrupted else result.verdict.upper()
     screen.line()
     screen.line(
         (f" {word} ", STYLES[result.verdict]),
-        (f" {coverage.gpus_tested} of {coverage.gpus_found} GPUs tested", "bold"),
+        (f" {overview.headline(result)}", "bold"),
         f" on {count(len(result.nodes), 'node')} in {result.seconds:.0f} s",
     )
     screen.line(
         "Checks: " + (", ".join(f"{outcomes[k]} {k.replace('_', ' ')}" for k in OUTCOMES if outcomes[k]) or "none")
     )
+    if cost := overview.cost(result):
+        screen.line(cost)
     for note in overview.notes(result):
         screen.line((note, "yellow"))
     causes(screen, result.causes)

@@ -20,6 +20,8 @@ def decide(checks: list[CheckResult], coverage: Coverage, leftovers: list[str]) 
         notes.append("No GPU was found.")
     elif all(each.standing in ("not_applicable", "stood_for") for each in entries):
         notes.append("Nothing was tested: no selected check applies to this cluster.")
+    elif not coverage.probed and coverage.gpus_observed:
+        notes.append("The GPUs were observed, not tested: only their metrics were read.")
     elif not coverage.probed:
         notes.append("The selected checks run nothing on a GPU.")
     elif coverage.min_coverage < 1:

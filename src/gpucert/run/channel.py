@@ -29,6 +29,12 @@ class Note(NamedTuple):
     text: str
 
 
+class Held(NamedTuple):
+    """By a probe that has ended."""
+
+    gpu_seconds: float
+
+
 class Released(NamedTuple):
     """A shard will start no more pods."""
 
@@ -44,7 +50,7 @@ class Address(NamedTuple):
     key: bytes
 
 
-Message = ProbeEnded | Note | Released
+Message = ProbeEnded | Note | Held | Released
 
 
 class Channel:

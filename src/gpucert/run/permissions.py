@@ -11,7 +11,19 @@ from gpucert.kube import objects
 from gpucert.kube.client import Api
 from gpucert.kube.objects import Kind
 
-Use = Literal["probes", "jobs", "quota", "preemption", "claims", "domains", "secrets", "own-namespace", "optional"]
+Use = Literal[
+    "probes",
+    "jobs",
+    "quota",
+    "preemption",
+    "claims",
+    "domains",
+    "secrets",
+    "own-namespace",
+    "window",
+    "actions",
+    "optional",
+]
 """What cannot be done without a permission."""
 
 
@@ -70,6 +82,19 @@ PERMISSIONS = [
     *_grant("get watch", Kind(_DRA, "resourceclaims"), "claims"),
     *_grant("create get deletecollection", objects.SECRETS, "secrets"),
 ]
+
+
+WINDOW = _grant("watch", objects.PODS, "window", cluster_wide=True)
+MARKING = _grant("patch", objects.NODES, "actions", cluster_wide=True)
+CONDITION = _grant("patch", Kind("v1", "nodes/status"), "actions", cluster_wide=True)
+TELLING = _grant("create", objects.EVENTS, "actions")
+"""In the namespace `default`."""
+
+
+def missing_for_flags(api: Api, config: Config, *, window: bool, act: bool) -> list[Permission]:
+    actions = config.actions
+    for_actions = MARKING * bool(actions.quarantine or actions.admit) + CONDITION * actions.condition + TELLING
+    return not_allowed(api, WINDOW * window + for_actions * act, "default")
 
 
 def copies_secrets(config: Config) -> bool:

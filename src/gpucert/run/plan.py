@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from gpucert import compat
+from gpucert.common.options import TRIAGE
 from gpucert.config import Config
 from gpucert.inventory.discovery import Cluster, Selection
 from gpucert.kube.access import Access
@@ -41,6 +42,13 @@ class Plan:
     notes: tuple[str, ...] = ()
     attempt: int = 0
     """Above zero in the controller's rounds, so that their pods get new names."""
+    alone: bool = False
+    """Each GPU is to be measured while the node's others rest, as in the gate's retests."""
+    triage: bool = False
+    """The user asked for `triage`, so it is due on every node, and what it cannot observe is a gap."""
+    window: float | None = None
+    """For how many seconds the run stays open."""
+    act: bool = False
     channel: Channel = field(default_factory=Channel)
     """Each process has its own end."""
 
@@ -50,6 +58,11 @@ class Plan:
 
     def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state, channel=Channel())
+
+    @property
+    def passive(self) -> bool:
+        """The run creates nothing."""
+        return self.profile == TRIAGE
 
     @functools.cached_property
     def numbers(self) -> dict[str, int]:

@@ -22,8 +22,10 @@ class Reach:
         """Why nothing about a node is judged: somebody has taken it out of service, or it is not yet in."""
         if node.leaving:
             return Withdrawn("an autoscaler is removing the node")
-        if node.cordoned and not self.site.include_cordoned:
+        if node.cordoned and not (self.site.include_cordoned or node.marks.quarantine == "cordon"):
             return Withdrawn("the node is cordoned; --include-cordoned tests it")
+        if node.joining:
+            return Withdrawn("the node has just joined, and is not yet ready for GPU pods")
         if waiting := stack.starting(node):
             return Withdrawn(f"the node's GPU stack is still starting, which --wait waits for: {waiting}")
         return None
@@ -53,6 +55,12 @@ class Reach:
             return Unavailable(f"every GPU is held: {some(node.holders)}")
         return None
 
+    def is_busy(self, node: GpuNode) -> bool:
+        """Whether the node is in service, and has GPUs that probes cannot get."""
+        if self.withdrawn(node):
+            return False
+        return bool(node.tenants or node.name in self.taken or (node.ready and self._untolerated(node)))
+
     def _nothing_offered(self, node: GpuNode, vendor: str | None) -> Problem:
         if not node.vendors:
             return Untested(f"no probe can test {some(each.name for each in node.foreign)}")
@@ -68,6 +76,6 @@ class Reach:
         tolerations = [
             *templates.probe("base")["spec"]["tolerations"],
             *self.site.config.patches.pod.get("spec", {}).get("tolerations", []),
-            *self.site.tolerations,
+            *self.site.tolerations_on(node),
         ]
         return untolerated(node.taints, tolerations)

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from gpucert.common.text import excerpt, some
 from gpucert.diagnosis import rules, stack
-from gpucert.inventory.discovery import discover
+from gpucert.inventory.discovery import NoSuchNode, discover
 from gpucert.kube.client import Api, ApiError
 from gpucert.kube.watch import TimedOut, wait
 from gpucert.model.outcomes import Problem
@@ -31,13 +31,14 @@ def occupied(
     say: Say,
     leftovers: list[str],
     still_needed: Callable[[], bool] = lambda: False,
+    leased: Callable[[RunLease], None] = lambda _: None,
 ) -> Iterator[Plan]:
     """Set up the workspace and take the nodes. On leaving, remove it all, and add what stays to `leftovers`.
 
     The removal starts once every shard has released its nodes, unless they are `still_needed` for a fleet probe.
     """
     space = plan.workspace
-    if space.unusable or not (plan.cluster.nodes or patience):
+    if space.unusable or not (plan.cluster.nodes or patience or plan.window):
         yield plan
         return
     lease, leaving = None, threading.Event()
@@ -62,7 +63,7 @@ def occupied(
         try:
             try:
                 workspace.create_namespace(api, plan.config, space)
-                lease = RunLease(api, space, plan.stop)
+                leased(lease := RunLease(api, space, plan.stop))
                 plan = replace(plan, workspace=workspace.furnish(api, plan.config, space))
             except ApiError as error:
                 if error.transient and not rules.dead_webhook(str(error)):
@@ -79,7 +80,7 @@ def occupied(
 
 
 def _anchored(plan: Plan, lease: RunLease, anchor: Callable[[Site], dict[str, object]]) -> Plan:
-    if not plan.cluster.nodes:
+    if not (plan.cluster.nodes or plan.window):
         return plan
     if not (refusal := permissions.refusal(plan.workspace.lacking, "jobs")):
         try:
@@ -103,7 +104,11 @@ def _settled(api: Api, plan: Plan, lease: RunLease, patience: float, say: Say) -
         if time.monotonic() >= due:
             started = time.monotonic()
             taken = lease.claim(plan.cluster.nodes)  # first, so that the pods of a run that just ended are not counted
-            cluster = discover(api, plan.selection, plan.config.resources, plan.config.expect.machines)
+            try:
+                cluster = discover(api, plan.selection, plan.config.resources, plan.config.expect.machines)
+            except NoSuchNode:  # it may register anew
+                due = time.monotonic() + 1
+                return False
             if cluster.nodes.keys() != plan.cluster.nodes.keys():
                 taken = lease.claim(cluster.nodes)
             plan = replace(

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from gpucert.config import Config
 from gpucert.inventory import registry
 from gpucert.inventory.discovery import Cluster
+from gpucert.inventory.node import GpuNode
+from gpucert.kube import labels
 from gpucert.kube.objects import Obj
 from gpucert.run.workspace import Workspace
 
@@ -28,3 +30,9 @@ class Site:
         keys = [key for vendor in registry.known() for key in vendor.taints]
         usual: list[Obj] = [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in keys]
         return configured + usual + ([CORDON] if self.include_cordoned else [])
+
+    def tolerations_on(self, node: GpuNode) -> list[Obj]:
+        """With those for gpucert's own marks, so that a node in quarantine, or not yet admitted, can be tested."""
+        keys = dict.fromkeys(x["key"] for x in node.taints if x["key"] in (labels.FAILED, self.config.actions.admit))
+        cordon = [CORDON] * (node.marks.quarantine == "cordon" and not self.include_cordoned)
+        return [*self.tolerations, *({"key": key, "operator": "Exists"} for key in keys), *cordon]

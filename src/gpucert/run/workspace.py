@@ -49,6 +49,10 @@ class Workspace:
         return {"name": self.name(what), "labels": labels.of_run(self.run_id), **owners}
 
 
+def unused(config: Config, run_id: str) -> Workspace:
+    return Workspace(run_id, config.namespace or "", False, unusable="the profile triage creates nothing")
+
+
 def inspect(api: Api, config: Config, run_id: str, *, openshift: bool) -> Workspace:
     """Find out, creating nothing, where probes would run and whether they may."""
     namespace = config.namespace or f"gpucert-{run_id}"

@@ -62,8 +62,7 @@ async def _serve_fleet(orders: asyncio.StreamReader, scenario: Scenario, plane: 
             if "clear" in order:
                 raise _Cleared
             if "node" in order:
-                node = fleet.nodes[order["node"]]
-                await node.become(node.given.changed(order["changes"]))
+                await fleet.change(order["node"], order["changes"])
             elif order["api_server"]:
                 plane.start_api_server()
             else:

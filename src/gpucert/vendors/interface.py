@@ -14,6 +14,7 @@ from gpucert.kube.objects import Kind, Obj, condition, labels_of, name_of
 from gpucert.model.outcomes import ClusterFault, Finding
 from gpucert.model.results import Gpu
 from gpucert.parsers.slices import Device
+from gpucert.vendors.telemetry import Telemetry
 
 
 class Vendor:
@@ -23,6 +24,9 @@ class Vendor:
     """For reports, where it is not the name."""
     kernel_check = ""
     """The id of the check that judges its light probe. A GPU counts as tested by that."""
+
+    small_image = "shell"
+    """The key of `images` for a pod that only needs a shell. It is best one that its nodes have anyway."""
 
     # Names. Each pattern is a regular expression.
 
@@ -59,6 +63,8 @@ class Vendor:
     """The messages of an image that was built for another GPU or driver."""
     advice: Mapping[Finding, str] = {}
     """Its own next steps for the engine's findings."""
+    telemetry: Telemetry | None = None
+    """How `triage` reads its exporter."""
 
     # Discovery
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpucert.sandbox.model.machine import Machine, Scenario
+from gpucert.sandbox.model.machine import Machine, Scenario, Tenant
 from gpucert.sandbox.node.client import Obj
 from gpucert.sandbox.stack import daemon_sets
 
@@ -30,24 +30,32 @@ def prerequisites(scenario: Scenario) -> Iterator[tuple[str, Obj]]:
 
 
 def pods(scenario: Scenario) -> Iterator[tuple[str, Obj]]:
-    for machine in scenario.nodes:
-        if machine.gpus and machine.plugin != "absent" and machine.stack == "static" and not machine.plugin_on_host:
-            yield f"{_SYSTEM}/pods", _plugin_pod(machine)
-    runtime_classes = {each.name: each.runtime_class for each in scenario.nodes}
+    for machine in (each for each in scenario.nodes if each.joins == "at-start"):
+        yield from plugin_pods(machine)
     for tenant in scenario.tenants:
-        container = {
-            "name": "main",
-            "image": "example.com/tenant:1",
-            "resources": {"limits": {tenant.resource: tenant.gpus}},
-        }
-        spec = {
-            "nodeName": tenant.node,
-            "runtimeClassName": runtime_classes[tenant.node],
-            "priorityClassName": f"tenant.p{tenant.priority}",
-            "tolerations": _ANYWHERE,
-            "containers": [container],
-        }
-        yield "/api/v1/namespaces/default/pods", {"metadata": {"name": tenant.name}, "spec": spec}
+        yield "/api/v1/namespaces/default/pods", tenant_pod(scenario, tenant)
+
+
+def tenant_pod(scenario: Scenario, tenant: Tenant) -> Obj:
+    container = {
+        "name": "main",
+        "image": "example.com/tenant:1",
+        "resources": {"limits": {tenant.resource: tenant.gpus}},
+    }
+    spec = {
+        "nodeName": tenant.node,
+        "runtimeClassName": next(each.runtime_class for each in scenario.nodes if each.name == tenant.node),
+        "priorityClassName": f"tenant.p{tenant.priority}",
+        "tolerations": _ANYWHERE,
+        "containers": [container],
+    }
+    labels = {"jobset.sigs.k8s.io/jobset-name": tenant.job} if tenant.job else {}
+    return {"metadata": {"name": tenant.name, "labels": labels}, "spec": spec}
+
+
+def plugin_pods(machine: Machine) -> Iterator[tuple[str, Obj]]:
+    if machine.gpus and machine.plugin != "absent" and machine.stack == "static" and not machine.plugin_on_host:
+        yield f"{_SYSTEM}/pods", _plugin_pod(machine)
 
 
 def _plugin_pod(machine: Machine) -> Obj:

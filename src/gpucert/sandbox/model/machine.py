@@ -131,6 +131,8 @@ class Machine(PlatformMachine, WorkloadMachine, NetworkMachine, ReplayMachine):
     cordoned: bool = False
     stale_resources: dict[str, int] = {}
     """Names that the kubelet still lists, with their capacity."""
+    joins: Literal["at-start", "on-demand", "when-told"] = "at-start"
+    """`on-demand` is a node of a pool that has scaled to zero. `when-told` waits for this field to be changed."""
     kubelet: Literal["running", "stopped"] = "running"
     sockets: int = Field(default=1, ge=1)
     """With more than one, the cards are divided among them, and the kubelet keeps each pod on one."""
@@ -144,6 +146,9 @@ class Machine(PlatformMachine, WorkloadMachine, NetworkMachine, ReplayMachine):
     """The class that pods need in order to get GPUs. None where the NVIDIA runtime is the default."""
     registry: Literal["reachable", "lacks-images"] = "reachable"
     pull_seconds: float = 0
+    large_pull_seconds: float = 0
+    """For a workload's image, beyond `pull_seconds`."""
+    cpus: int = Field(default=64, ge=1)
     has_images: bool = False
     """Nothing need be pulled, as on a node that has been tested before."""
     kernel_seconds: float = 0
@@ -195,6 +200,10 @@ class Tenant(Strict):
     gpus: int = 1
     resource: str = "nvidia.com/gpu"
     priority: int = 0
+    job: str | None = None
+    seconds: float | None = Field(default=None, gt=0)
+    """After these it ends."""
+    returns_after: float | None = Field(default=None, gt=0)
 
 
 class ControlPlaneSettings(Strict):

@@ -42,6 +42,8 @@ class PlatformMachine(Strict):
     exporter: bool = False
     """The operator always brings one."""
     exporter_web: Literal["plain", "tls", "basic-auth", "client-cert"] = "plain"
+    exporter_counters: Literal["health", "default"] = "health"
+    """`default` is the exporter's own list, which lacks ECC errors, pending remaps and the reasons for the clocks."""
     counts_xids: bool = False
     """The exporter also serves DCGM_EXP_XID_ERRORS_COUNT."""
     metrics: Literal["right", "no-host-engine", "misses-a-gpu", "blanks", "frozen", "unattributed"] = "right"

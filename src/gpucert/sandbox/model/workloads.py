@@ -55,6 +55,8 @@ class WorkloadGpuState(Strict):
 
 class WorkloadMachine(Strict):
     cuda_in_workloads: Literal["right", "cpu-fallback", "first-gpu-only"] = "right"
+    time_scale: float = Field(default=0, ge=0)
+    """At 1, the workloads' tools take about as long as on a real card."""
     engine_builder: Literal["right", "broken"] = "right"
     triton_counters: Literal["right", "lossy"] = "right"
     tracing: Literal["right", "no-kernel-data", "empty"] = "right"

@@ -54,7 +54,7 @@ class Node:
         self.machine = self._in_effect()
 
     async def register(self) -> None:
-        machine = self.machine
+        machine = self.machine = self._in_effect()
         metadata = {"labels": node_object.labels(machine), "annotations": node_object.annotations(machine)}
         body = {
             "metadata": {"name": machine.name, **metadata},

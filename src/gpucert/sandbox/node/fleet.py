@@ -22,7 +22,7 @@ from gpucert.sandbox.node.images import Images
 from gpucert.sandbox.node.kubelet_server import KubeletServer
 from gpucert.sandbox.node.pod import PodWorker
 from gpucert.sandbox.node.worker import Worker
-from gpucert.sandbox.stack import daemon_sets, dra, fabric, gpu_operator, hami
+from gpucert.sandbox.stack import daemon_sets, dra, fabric, gpu_operator, hami, tenants
 from gpucert.sandbox.stack.operand import OperandWorker
 
 RENEW_SECONDS = 120
@@ -37,6 +37,7 @@ class Fleet:
         self._scenario, self._plane, self._folder, self._tasks = scenario, plane, folder, tasks
         self._workers: dict[str, Worker] = {}
         self._by_name: dict[tuple[str, str], Worker] = {}
+        self._absent: dict[str, Node] = {}
         self.nodes: dict[str, Node] = {}
 
     async def start(self, stack: contextlib.AsyncExitStack) -> None:
@@ -60,7 +61,7 @@ class Fleet:
         version = (await api.call("GET", "/version"))["gitVersion"]
         immutable: dict[str, Path] = {}
         for each in scenario.nodes:
-            self.nodes[each.name] = Node(
+            (self.nodes if each.joins == "at-start" else self._absent)[each.name] = Node(
                 api,
                 each,
                 self._folder / "nodes" / each.name,
@@ -93,10 +94,25 @@ class Fleet:
         await self._create(initial_objects.pods(scenario))
         await self._until("/api/v1/nodes", self._untainted)
         await self._until("/api/v1/namespaces/default/pods?fieldSelector=status.phase=Pending", self._tenants_run)
+        for tenant in (each for each in scenario.tenants if each.seconds):
+            self._tasks.create_task(tenants.come_and_go(api, scenario, tenant))
+        if asleep := {each.name: each for each in scenario.nodes if each.joins == "on-demand"}:
+            self._tasks.create_task(tenants.scale_up(api, asleep, self._join))
         if scenario.control_plane.scheduler == "stopped":
             plane.stop("default-scheduler")
         if "dead" in scenario.control_plane.webhooks:
             await api.call("POST", _WEBHOOKS, webhooks.dead())
+
+    async def change(self, name: str, changes: Obj) -> None:
+        if name in self._absent:
+            self._absent[name].given = self._absent[name].given.changed(changes)
+            return await self._join(name)
+        return await self.nodes[name].become(self.nodes[name].given.changed(changes))
+
+    async def _join(self, name: str) -> None:
+        node = self.nodes[name] = self._absent.pop(name)
+        await node.register()
+        await self._create(initial_objects.plugin_pods(node.given))
 
     async def _install_stacks(self) -> None:
         scenario, nodes = self._scenario, self.nodes.values()

@@ -107,6 +107,9 @@ class Images:
             return False
         return machine.registry == "reachable" or not self.is_probe(image)
 
+    def is_large(self, image: str) -> bool:
+        return "oneapi" in image or _workload(image) is not None
+
     def is_probe(self, image: str) -> bool:
         """Whether it has to be pulled, unlike the images of what already runs on a node."""
-        return any(each in image for each in ("cuda-sample", "busybox", "oneapi")) or _workload(image) is not None
+        return any(each in image for each in ("cuda-sample", "busybox")) or self.is_large(image)

@@ -87,7 +87,7 @@ def status(machine: Machine, port: int, version: str) -> Obj:
     slots = devices.slots(machine)
     capacity = Counter(each.resource for each in slots)
     usable = Counter(each.resource for each in slots if devices.healthy(machine, each))
-    host = {"cpu": "64", "memory": "512Gi", "ephemeral-storage": "1Ti", "pods": "110"}
+    host = {"cpu": str(machine.cpus), "memory": "512Gi", "ephemeral-storage": "1Ti", "pods": "110"}
     bare = {
         name: amounts
         for name, amounts in (fabric.offers(machine) | (machine.offers or {})).items()

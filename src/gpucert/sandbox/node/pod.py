@@ -233,6 +233,7 @@ class PodWorker(Worker):
         folders |= images.folders(image) | injection.folders(machine, injected, grant, images.root, self._home)
         with_driver = bool(injected.gpus) and injection.on_the_path(machine)
         environment = images.environment(image, self._home, with_driver=with_driver)
+        environment["SIMULATED_DISK_FREE_GIB"] = str(machine.disk_free_gib)
         if injected.gpus:
             environment |= injection.environment(machine, injected, grant, self.node.gpu_folder())
             peers = {each.user for each in self.node.occupants.values() if each.gpus}
@@ -258,6 +259,7 @@ class PodWorker(Worker):
             await self._post()
             await asyncio.sleep(10)
         seconds = self.node.machine.pull_seconds if self.node.images.is_probe(image) else 0
+        seconds += self.node.machine.large_pull_seconds * self.node.images.is_large(image)
         await asyncio.sleep(seconds)
         self.node.pulled.add(image)
         return await self._event("Normal", "Pulled", f'Successfully pulled image "{image}" in {seconds:g}s')

@@ -66,7 +66,6 @@ def describe(machine: Machine, folder: Path) -> None:
         NEAREST_NIC="NODE" if machine.gpudirect == "far" else "PIX",
         LOSES_GPUS="yes" if machine.runtime == "loses-gpus" else "",
         FLOOD_MB=machine.log_flood_mb,
-        DISK_FREE_GIB=machine.disk_free_gib,
         KERNEL_SECONDS=f"{machine.kernel_seconds:g}",
     )
     instances: Counter[str] = Counter()

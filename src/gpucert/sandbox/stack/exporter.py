@@ -11,6 +11,10 @@ _BLANK = 2147483634
 """DCGM's marker for a value that is not supported."""
 
 
+_IDLE, _AT_POWER_CAP, _HOT = 0x1, 0x4, 0x48
+"""Bits of NVML's reasons for a card's clocks."""
+
+
 class Exporter:
     def __init__(self, node: Node) -> None:
         self._node, self._text, self._due = node, "", 0.0
@@ -54,21 +58,27 @@ class Exporter:
 
     def _values(self, device: Device, users: list[Occupant]) -> dict[str, float]:
         machine = self._node.machine
-        card = machine.board
+        card, state = machine.board, device.state
         busy = any(
             not machine.idle_tenants if each.home is None else (each.home / f"{device.uuid}.busy").exists()
             for each in users
         )
-        values: dict[str, float] = {"DEV_SM_CLOCK": 1410 if busy else 210}
+        values: dict[str, float] = {"DEV_SM_CLOCK": round(1410 * state.speed / (1 + state.overheated)) if busy else 210}
+        values["DEV_PCIE_REPLAY_COUNTER"] = 45_000 if state.link_errors == "pcie-replays" else 150
         if not device.profile:
             values["DEV_GPU_UTIL"] = 100 * busy
         if card.ecc and card.power_limit_w:
             values["PROF_GR_ENGINE_ACTIVE"] = 0.99 * busy
         if card.power_limit_w:
-            values["DEV_GPU_TEMP"] = _BLANK if machine.metrics == "blanks" else 33 + 30 * busy
+            heat = 91 if state.overheated else state.loaded_temperature_c - 3 if busy else 33
+            values["DEV_GPU_TEMP"] = _BLANK if machine.metrics == "blanks" else heat
             values["DEV_POWER_USAGE"] = round(card.power_limit_w * (0.8 if busy else 0.12), 3)
         if memory := device.mig_memory_mib or card.memory_mib:
             values |= {"DEV_FB_USED": 440 * busy, "DEV_FB_FREE": memory - 440 * busy}
         if card.row_remapping:
             values["DEV_ROW_REMAP_FAILURE"] = int(device.state.row_remap == "failed")
+        if machine.exporter_counters == "health":
+            values["DEV_CLOCKS_EVENT_REASONS"] = _HOT if state.overheated else _AT_POWER_CAP if busy else _IDLE
+            values |= {"DEV_ECC_DBE_VOL_TOTAL": state.ecc_errors} if card.ecc and state.ecc_enabled else {}
+            values |= {"DEV_ROW_REMAP_PENDING": int(state.row_remap == "pending")} if card.row_remapping else {}
         return values | ({"DEV_XID_ERRORS": device.state.xid} if device.state.xid else {})

@@ -6,12 +6,23 @@ import io
 import os
 import sys
 
-from .gpu import machine
+from .gpu import allocated, machine, take_time
+
+
+def _seconds(program: str, arguments: tuple[str, ...]) -> float:
+    """Guesses, for benchmarks of how long GPUs are held. nvbandwidth copies for one card after another."""
+    said = " ".join(arguments)
+    if program == "trtexec":
+        return 60 if "OptimizationLevel=0" in said else 200 if "--saveEngine" in said else 15
+    if program == "nvbandwidth":
+        return 2 * len(allocated())
+    return {"tritonserver": 30, "dcgmi": 60, "all_reduce_perf": 20}.get(program, 0)
 
 
 def main(program: str, *arguments: str) -> int:
     if real := machine()["real_programs"].get(program):
         os.execv(real, [real, *arguments])
+    take_time(_seconds(program, arguments))
     module = importlib.import_module(f"{__package__}.{program.replace('-', '_')}")
     if machine()["tool_output"] == "whole" or program == "tritonserver" or arguments[:1] == ("serve",):
         return int(module.main(list(arguments)))

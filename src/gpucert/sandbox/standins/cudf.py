@@ -88,3 +88,6 @@ class DataFrame(dict[str, Series]):
 
     def groupby(self, key: str) -> GroupBy:
         return GroupBy(self, key)
+
+
+gpu.take_time(15)

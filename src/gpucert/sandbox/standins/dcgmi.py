@@ -49,9 +49,10 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("-i", "--entity-id", required=True)
     parser.add_argument("-p", "--parameters", default="")
     parser.add_argument("-j", "--json", action="store_true", required=True)
+    parser.add_argument("--host", default="localhost")
     options = parser.parse_args(arguments)
-    if not nv_hostengine.marker().exists():
-        print("Error: unable to establish a connection to the specified host: localhost")
+    if not nv_hostengine.marker(options.host.partition("unix://")[2]).exists():
+        print(f"Error: unable to establish a connection to the specified host: {options.host}")
         return 255
     cards = [each.uuid for each in gpu.allocated()]
     if gpu.machine()["dcgm_needs_root"]:

@@ -51,6 +51,11 @@ def set_up(step: str) -> None:
         time.sleep(3600)
 
 
+def take_time(seconds: float) -> None:
+    """For what real hardware would be busy with. It costs nothing unless the machine has a `time_scale`."""
+    time.sleep(seconds * machine()["time_scale"])
+
+
 class Gpu:
     def __init__(self, uuid: str) -> None:
         self.facts = machine()["devices"][uuid]

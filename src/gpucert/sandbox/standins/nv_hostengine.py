@@ -7,8 +7,8 @@ from pathlib import Path
 from . import gpu
 
 
-def marker() -> Path:
-    return Path(os.environ["HOME"], "hostengine.running")
+def marker(socket: str | None = None) -> Path:
+    return Path(socket) if socket else Path(os.environ["HOME"], "hostengine.running")
 
 
 def version() -> str:
@@ -17,10 +17,16 @@ def version() -> str:
 
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="nv-hostengine", allow_abbrev=False)
-    for name in ("--bind-interface", "--pid", "--log-filename", "--home-dir"):
+    for name in ("--bind-interface", "--domain-socket", "--log-filename", "--home-dir"):
         parser.add_argument(name)
-    parser.parse_args(arguments)
-    marker().touch()
+    parser.add_argument("--pid", type=Path, default=marker().with_suffix(".pid"))
+    options = parser.parse_args(arguments)
+    if options.pid.exists():
+        print("Host engine already running with pid 7")
+        return 1
+    marker(options.domain_socket).touch()
+    options.pid.touch()
     print("nv-hostengine running as non-root. Some functionality will be limited.")
-    print(f"Started host engine version {version()} using port number: 5555")
+    where = f"socket path: {options.domain_socket}" if options.domain_socket else "port number: 5555"
+    print(f"Started host engine version {version()} using {where}")
     return 0

@@ -35,9 +35,9 @@ def main(arguments: list[str]) -> int:
     options, home = parser.parse_args(arguments), Path(os.environ["HOME"], ".ollama")
     if options.command == "serve":
         return _serve(home)
-    if not (home / "server").exists():
+    if not _address(home).exists():
         sys.exit("Error: could not connect to ollama server, run 'ollama serve' to start it")
-    device = gpu.Gpu((home / "server").read_text(encoding="utf-8"))
+    device = gpu.Gpu(_address(home).read_text(encoding="utf-8"))
     if options.command == "pull" and not options.model.startswith(_LIBRARY):
         sys.exit("Error: pull model manifest: file does not exist")
     if options.command == "pull":
@@ -58,6 +58,10 @@ def main(arguments: list[str]) -> int:
         print("NAME              ID              SIZE      PROCESSOR    CONTEXT    UNTIL")
         print(f"gpucert:latest    a8b0c5157701    820 MB    {processor}     2048       4 minutes from now")
     return 0
+
+
+def _address(home: Path) -> Path:
+    return home / f"server-{os.environ['OLLAMA_HOST']}"
 
 
 def _release() -> tuple[int, ...]:
@@ -116,8 +120,8 @@ def _serve(home: Path) -> int:
     print(f'level=INFO source=types.go msg="inference compute" {found}', flush=True)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     home.mkdir(exist_ok=True)
-    (home / "starting").write_text(device.uuid, encoding="utf-8")
-    atexit.register((home / "starting").replace(home / "server").unlink)
+    (home / f"starting-{os.getpid()}").write_text(device.uuid, encoding="utf-8")
+    atexit.register((home / f"starting-{os.getpid()}").replace(_address(home)).unlink)
     signal.pause()
     return 0
 

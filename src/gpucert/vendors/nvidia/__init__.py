@@ -14,7 +14,7 @@ from gpucert.model.results import Gpu
 from gpucert.parsers import hami, slices
 from gpucert.vendors.interface import Vendor
 from gpucert.vendors.nvidia import advice as next_steps
-from gpucert.vendors.nvidia import cards, device_plugin, labels, messages, names, operator, pods, stack
+from gpucert.vendors.nvidia import cards, dcgm, device_plugin, labels, messages, names, operator, pods, stack
 
 
 class Nvidia(Vendor):
@@ -22,6 +22,7 @@ class Nvidia(Vendor):
     title = "NVIDIA"
     kernel_check = "cuda.vectoradd"
 
+    small_image = "vectoradd"
     resources = names.GPU_RESOURCE.pattern
     dra_driver = slices.NVIDIA
     lookalikes = f"cuda|/.*{names.MODEL}"
@@ -35,6 +36,7 @@ class Nvidia(Vendor):
     rules = messages.TABLE
     unsuited = messages.UNSUITED.pattern
     advice = next_steps.NEXT_STEPS
+    telemetry = dcgm.Dcgm()
 
     def expects(self, obj: Obj, daemon_sets: Sequence[DaemonSet], known: ResourceNames) -> bool:
         return labels.has_gpus(obj, known)

@@ -15,6 +15,15 @@ NEXT_STEPS = {
     findings.OFF_THE_BUS: "kubectl cordon {node}; then on it: dmesg | grep -i xid; lspci -d 10de:",
     findings.NEEDS_RESET: "On {node}: dmesg | grep -i xid; drain it and reset the GPU",
     findings.UNHEALTHY: "On {node}: dmesg | grep -i xid; after the repair, restart the device plugin",
+    findings.ECC_ERRORS: (
+        "On {node}: nvidia-smi -q -d ECC; drain it and reset the GPU, and replace it if the errors return"
+    ),
+    findings.BAD_ROWS: "On {node}: nvidia-smi -q -d ECC,ROW_REMAPPER; drain it and reset the GPU",
+    findings.WORN_OUT: "kubectl cordon {node}; then on it: nvidia-bug-report.sh, and have the vendor replace the card",
+    findings.SLOWED: "On {node}: nvidia-smi -q -d PERFORMANCE,TEMPERATURE; check the cooling and the power cables",
+    findings.NOT_IN_METRICS: (
+        "On {node}: nvidia-smi -L; dmesg | grep -i xid. If the card is there, read the exporter's log"
+    ),
     findings.LOST_LABELS: (
         "kubectl get node {node} --show-labels; the operator needs NFD's pci-10de.present, in that very form"
     ),

@@ -1,0 +1,38 @@
+# The rules of manifests/rbac/, by what needs them. A test holds the two to each other.
+namespace:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, get, watch, patch, deletecollection]}
+  - {apiGroups: [""], resources: [pods], verbs: [create, get, watch, delete, deletecollection]}
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+  - {apiGroups: [""], resources: [events], verbs: [watch]}
+  - {apiGroups: [""], resources: [limitranges], verbs: [list]}
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list]}
+  - {apiGroups: [""], resources: [configmaps, resourcequotas], verbs: [create, get, delete, deletecollection]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [create, get, patch, delete, deletecollection]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [create, get, delete, deletecollection]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, watch]}
+  - {apiGroups: [resource.nvidia.com], resources: [computedomains], verbs: [create, get, delete, deletecollection]}
+cluster:
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods, events], verbs: [list]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceslices, resourceclaims, devicetaintrules], verbs: [list]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list]}
+  - {apiGroups: [k8s.cni.cncf.io], resources: [network-attachment-definitions], verbs: [list]}
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [list]}
+  - {apiGroups: [nvidia.com], resources: [clusterpolicies, gpuclusters], verbs: [list]}
+operands:
+  - {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}
+  - {apiGroups: [""], resources: [pods/log, configmaps], verbs: [get]}
+window:
+  - {apiGroups: [""], resources: [pods], verbs: [watch]}
+condition:
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+marks:
+  - {apiGroups: [""], resources: [nodes], verbs: [patch]}
+events:
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+secrets:
+  - {apiGroups: [""], resources: [secrets], verbs: [create, get, deletecollection]}

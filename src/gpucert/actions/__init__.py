@@ -1,0 +1,1 @@
+"""`--act`: what is done to a node whose verdict is final."""

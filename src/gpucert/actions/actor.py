@@ -1,0 +1,163 @@
+"""Carrying out the changes, or only telling them, one node after another and beside the run."""
+
+import secrets
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from datetime import UTC, datetime
+
+import tenacity
+
+from gpucert import scrub
+from gpucert.actions import standing
+from gpucert.actions.changes import Changes, Step, decide
+from gpucert.actions.standing import OfCluster
+from gpucert.common.text import excerpt
+from gpucert.config.operations import Actions
+from gpucert.inventory import marks
+from gpucert.kube import labels
+from gpucert.kube.client import Api, ApiError
+from gpucert.kube.objects import EVENTS, NODES, Obj, name_of
+from gpucert.model.results import Action
+from gpucert.records.node_verdicts import NodeVerdict
+
+_CONFLICTS = 50
+_REASONS = {
+    "condition": "GPUCertifiedChanged",
+    "quarantine": "GPUQuarantined",
+    "release": "GPUReleased",
+    "admit": "GPUAdmitted",
+}
+
+
+class Actor:
+    def __init__(
+        self, api: Api, settings: Actions, gpu_nodes: Callable[[], int], tell: Callable[[Action], None], *, act: bool
+    ) -> None:
+        self._api, self._settings, self._gpu_nodes, self._tell, self._act = api, settings, gpu_nodes, tell, act
+        self._thread = ThreadPoolExecutor(1, "actions")
+        self._work: list[Future[None]] = []
+        self._handled: dict[str, object] = {}
+        self._unfinished: set[str] = set()
+        """The nodes with failures that a check of the whole cluster might yet clear."""
+        self._proposed: set[str] = set()
+        self._actions: dict[tuple[str, str], Action] = {}
+
+    def pytest_gpucert_node_verdict(self, verdict: NodeVerdict) -> None:
+        if all(each.node for each in verdict.checks):  # those of the cluster come last, and `finish` knows them better
+            self._submit(verdict, OfCluster())
+
+    def finish(self, verdicts: Iterable[NodeVerdict], cluster: OfCluster) -> list[Action]:
+        self._wait()
+        for each in verdicts:
+            if each.node.name in self._unfinished or self._handled.get(each.node.name) != _gist(each, cluster):
+                self._submit(each, cluster)
+        self._wait()
+        self._thread.shutdown()
+        return sorted(self._actions.values(), key=lambda each: (each.kind == "condition", each.node))
+
+    def _submit(self, verdict: NodeVerdict, cluster: OfCluster) -> None:
+        self._handled[verdict.node.name] = _gist(verdict, cluster)
+        self._work.append(self._thread.submit(self._handle, verdict, cluster))
+
+    def _wait(self) -> None:
+        while self._work:
+            self._work.pop().result()
+
+    def _handle(self, verdict: NodeVerdict, cluster: OfCluster) -> None:
+        name = verdict.node.name
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(lambda error: isinstance(error, ApiError) and error.status == 409),
+            wait=tenacity.wait_random(0, 0.1),
+            stop=tenacity.stop_after_attempt(_CONFLICTS),
+            reraise=True,
+        )
+        node, changes, refusal = None, Changes(), None
+        try:
+            for attempt in retrying:
+                with attempt:
+                    if not (node := next(self._api.items(NODES.path(), fieldSelector=f"metadata.name={name}"), None)):
+                        return None
+                    changes = decide(node, verdict, cluster, self._settings, lambda: self._no_room(name), self._now())
+                    self._mark(node, changes)
+        except ApiError as error:
+            refusal = error
+        if not node:
+            return self._note(name, Step("condition", "read the node"), refusal)
+        if marks.of(node).failures and verdict.verdict != "fail" and changes.outstanding:
+            self._unfinished.add(name)
+        if (earlier := self._actions.get((name, "release"))) and earlier.state == "withheld":
+            del self._actions[name, "release"]
+        for step in (each for each in changes.steps if each.kind != "condition"):
+            self._note(name, step, refusal, node)
+        refusal = self._set_condition(name, changes)
+        for step in (each for each in changes.steps if each.kind == "condition"):
+            self._note(name, step, refusal, node)
+        return None
+
+    @property
+    def _may_patch_nodes(self) -> bool:
+        """With only the condition, the run has the right to `nodes/status` alone, which takes annotations too."""
+        return bool(self._settings.quarantine or self._settings.admit)
+
+    def _mark(self, node: Obj, changes: Changes) -> None:
+        """The list of taints is replaced whole. The version makes the server refuse that if another has written."""
+        if self._act and self._may_patch_nodes and (changes.spec or changes.metadata):
+            metadata = {**changes.metadata, "resourceVersion": node["metadata"]["resourceVersion"]}
+            patch = {"metadata": metadata, "spec": changes.spec}
+            self._api.patch(NODES.path(name=name_of(node)), patch, manager=marks.MANAGER)
+
+    def _set_condition(self, name: str, changes: Changes) -> ApiError | None:
+        """A strategic patch merges conditions by their type. A plain one would erase the others, even Ready."""
+        patch: Obj = {"status": {"conditions": [changes.condition]}} if changes.condition else {}
+        patch |= {"metadata": changes.metadata} if changes.metadata and not self._may_patch_nodes else {}
+        try:
+            if self._act and patch:
+                self._api.patch(f"{NODES.path(name=name)}/status", patch, strategic=True, manager=marks.MANAGER)
+        except ApiError as error:
+            return error
+        return None
+
+    def _no_room(self, name: str) -> str | None:
+        marked = self._api.items(NODES.path(), labelSelector=labels.QUARANTINED)
+        held = {name_of(each) for each in marked if marks.of(each).quarantine} | self._proposed - {name}
+        if len(held) >= (most := self._settings.max_quarantined).of(self._gpu_nodes()):
+            return f"actions.max_quarantined ({most}) allows {most.of(self._gpu_nodes())}, and {len(held)} have it"
+        self._proposed |= set() if self._act else {name}
+        return None
+
+    def _note(self, name: str, step: Step, refusal: ApiError | None, node: Obj | None = None) -> None:
+        action = Action(node=name, kind=step.kind, state="done" if self._act else "proposed", detail=step.detail)
+        if step.withheld:
+            action.state = "withheld"
+        elif refusal:
+            hint = "; see manifests/rbac/actions.yaml" if refusal.denied else ""
+            action.state, action.detail = "refused", f"{step.detail}: {excerpt(str(refusal))}{hint}"
+        if self._actions.get((name, step.kind)) != action:
+            self._actions[name, step.kind] = action
+            if action.state == "done" and node:
+                self._post_event(node, action)
+            self._tell(action)
+
+    def _post_event(self, node: Obj, action: Action) -> None:
+        """Events about nodes live in the namespace `default`."""
+        now, bad = self._now(), action.kind == "quarantine" or "=False" in action.detail
+        event = {
+            "metadata": {"name": f"{action.node[:230].rstrip('-.')}.{secrets.token_hex(8)}"},
+            "involvedObject": {"apiVersion": "v1", "kind": "Node", "name": action.node, "uid": node["metadata"]["uid"]},
+            "type": "Warning" if bad else "Normal",
+            "reason": _REASONS[action.kind],
+            "message": scrub.text(f"gpucert: {action.detail}"),
+            "source": {"component": "gpucert"},
+            **{"firstTimestamp": now, "lastTimestamp": now, "count": 1},
+        }
+        try:
+            self._api.create(EVENTS.path("default"), event)
+        except ApiError as error:
+            action.detail += f" (no Event says so: {excerpt(str(error), 200)})"
+
+    def _now(self) -> str:
+        return f"{datetime.fromtimestamp(self._api.now(), UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def _gist(verdict: NodeVerdict, cluster: OfCluster) -> object:
+    return verdict.verdict, standing.failed_now(verdict, cluster)

@@ -1,0 +1,83 @@
+"""The keys for what a run does about its verdict, and for pools that scale to zero."""
+
+import math
+import re
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from gpucert.config.values import Duration, Section
+from gpucert.config.verdict import percent
+
+
+class Cap(NamedTuple):
+    amount: float
+    is_share: bool
+
+    def of(self, nodes: int) -> int:
+        return max(1, math.floor(round(self.amount * nodes, 6))) if self.is_share else int(self.amount)
+
+    def __str__(self) -> str:
+        return f"{self.amount * 100:g}%" if self.is_share else f"{self.amount:g}"
+
+
+def _cap(value: object) -> Cap:
+    if re.fullmatch(r"\d{1,9}", text := str(value).strip()):
+        return Cap(int(text), is_share=False)
+    if not re.fullmatch(r"\d+(\.\d+)? ?%", text) or percent(text) > 1:
+        raise ValueError(f"'{value}' is neither a count such as 2 nor a share such as 5%")
+    return Cap(percent(text), is_share=True)
+
+
+class Actions(Section):
+    condition: bool = False
+    """Set the node condition `GPUCertified`."""
+    quarantine: Literal["taint", "cordon"] | None = None
+    """Keep new pods off a node that fails, until the checks that failed pass again."""
+    max_quarantined: Annotated[Cap, BeforeValidator(_cap)] = Cap(0.05, is_share=True)
+    """A count, or a share of all GPU nodes, which allows at least one. Those already in quarantine count."""
+    admit: str | None = Field(default=None, pattern=r"^([a-z0-9][-.a-z0-9]*/)?[A-Za-z0-9][-\w.]*$", max_length=317)
+    """The key of a start-up taint. Probes tolerate it, and it is removed from a node that passes."""
+
+    @field_validator("admit")
+    @classmethod
+    def _is_the_users_own(cls, key: str | None) -> str | None:
+        if key and (re.match(r"(gpucert\.io|node\.(cloudprovider\.)?kubernetes\.io)/", key)):
+            raise ValueError(f"'{key}' is not a start-up taint of your own")
+        return key
+
+    @property
+    def wanted(self) -> bool:
+        return bool(self.condition or self.quarantine or self.admit)
+
+
+class Notification(Section):
+    format: Literal["slack", "alertmanager", "json"]
+    """What the receiver takes."""
+    url_env: str = Field(pattern=r"^[A-Za-z_]\w*$")
+    """The environment variable that holds its URL."""
+    lasts: Duration = 26 * 3600
+    """For how long Alertmanager keeps an alert that no later run repeats or resolves."""
+
+
+class NodePool(Section):
+    labels: dict[str, str] = Field(min_length=1)
+    """Those that select its nodes."""
+    resource: str = Field(default="nvidia.com/gpu", pattern=r"^\S+/\S+$")
+    """What a pod asks for to get one of its GPUs."""
+
+
+class NodePools(Section):
+    known: list[NodePool] = []
+    """Pools beyond those that the report folder's history has seen."""
+    wake: bool = False
+    """Have the autoscaler start one node of each empty pool, in a run with `--window`. That node costs money."""
+
+
+class OperationsSettings(Section):
+    actions: Actions = Actions()
+    """What `--act` does. Without the flag, a run only says it. See [acting on a verdict](acting.md)."""
+    notify: list[Notification] = []
+    """Who is told when the verdict or the faults change."""
+    node_pools: NodePools = NodePools()
+    """An autoscaler's pools, which may have no node at the time of a run."""

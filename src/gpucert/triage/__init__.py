@@ -1,0 +1,1 @@
+"""Judging GPUs by their metrics alone, and so also those that tenants hold."""

@@ -1,0 +1,16 @@
+"""What each XID says of a card."""
+
+from gpucert.model.outcomes import Finding
+
+FATAL_XID = Finding(
+    "hardware",
+    "A GPU has had a fatal XID",
+    "On {node}: dmesg | grep -i xid. The exporter repeats its last XID until it restarts, also after a repair",
+    isolated=True,
+    remedy="reset",
+)
+FATAL_XIDS = {46, 48, 54, 62, 64, 74, 79, 95, 110, 119, 120, 136, 140, 143, 151, 155, 156, 158}
+SAME_FAULT = {48: "driver.ecc", 95: "driver.ecc", 140: "driver.ecc", 64: "driver.row_remap"}
+APPLICATION_XIDS = {0, 13, 31, 43, 68}
+DOUBTFUL_XIDS = {45, 109}
+"""The device plugin ignores both kinds. But 45 follows graver XIDs and hides them, and 109 may call for a reset."""

@@ -1,0 +1,42 @@
+"""What the engine asks of a vendor's metrics exporter."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+
+from gpucert.inventory.node import GpuNode
+from gpucert.inventory.operands import Operand, Role
+from gpucert.model.outcomes import Finding
+from gpucert.model.vitals import Vitals
+from gpucert.parsers.exposition import Sample
+
+Past = Mapping[str, Sequence[Sample]]
+"""The answers to the queries of `Telemetry.look_back`, under their keys."""
+
+
+class Telemetry(ABC):
+    role: Role
+    """Of the exporter's pods."""
+    names: str
+    """A regular expression for the metrics that `vitals` reads."""
+    no_metrics: Finding
+
+    @abstractmethod
+    def port(self, exporter: Operand) -> int: ...
+
+    @abstractmethod
+    def look_back(self, matchers: str, seconds: int) -> dict[str, str]:
+        """Queries for a Prometheus. `matchers` goes between each selector's braces."""
+
+    @abstractmethod
+    def vitals(self, node: GpuNode, now: Sequence[Sample], past: Past) -> list[Vitals]:
+        """Of each card of one node."""
+
+
+def pods_of(samples: Iterable[Sample]) -> tuple[str, ...]:
+    """Prometheus may have put the exporter's own pod under `pod`, and moved the tenant's to `exported_pod`."""
+    keys = (("exported_namespace", "exported_pod"), ("namespace", "pod"), ("pod_namespace", "pod_name"))
+    found = (
+        next((f"{each.labels.get(space)}/{each.labels[pod]}" for space, pod in keys if each.labels.get(pod)), None)
+        for each in samples
+    )
+    return tuple(dict.fromkeys(filter(None, found)))
