@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest --dist loadfile --no-loadscope-reorder -ra
 # The tests start hundreds of processes, and each would compile gpucert anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup pytorch demo test-fast test test-all test-kubelet test-gpu bench bench-busy lint types
+.PHONY: setup pytorch hip demo test-fast test test-all test-kubelet test-gpu bench bench-busy lint types
 
 setup: .venv/installed
 
@@ -22,6 +22,12 @@ pytorch: .venv/pytorch/installed
 	.venv/pytorch/bin/python -m pip install --quiet 'torch>=2.4' numpy
 	touch $@
 
+# For the one test that compiles the AMD probe's kernels with the real hipRTC. It needs no GPU.
+hip: .venv/hip/lib/libhiprtc.so
+
+.venv/hip/lib/libhiprtc.so: | setup
+	$(BIN)/python tools/conda_install.py .venv/hip 'hip-runtime-amd>=6.3'
+
 demo: setup
 	$(BIN)/gpucert run --sandbox
 
@@ -31,7 +37,7 @@ test-fast: setup
 test: setup
 	$(PYTEST) -n 4 -m 'not thorough'
 
-test-all: setup pytorch
+test-all: setup pytorch hip
 	$(PYTEST) -n 4
 
 test-kubelet: setup

@@ -25,7 +25,7 @@ from gpucert.sandbox.model.machine import Scenario
 from gpucert.sandbox.node.images import Images
 
 GPUS = {"lone": 1, "eight": 8}
-BURN_IN_SECONDS, PULL_SECONDS = 60, 100
+PULL_SECONDS = 100
 ONLY_WITH_SEVERAL = "all-reduce"
 
 
@@ -72,12 +72,14 @@ def main() -> None:
     }
     nodes = [{"name": name, "gpus": gpus, "stack": "operator", **times} for name, gpus in GPUS.items()]
     meter = Meter()
-    with Sandbox(Scenario.model_validate({"nodes": nodes})) as sandbox, tempfile.TemporaryDirectory() as folder:
-        Path(folder, "gpucert.yaml").write_text(f"hardware: {{burn_in: {BURN_IN_SECONDS * options.scale:g}s}}")
-        with Watch(Api(Access.find(sandbox.kubeconfig)), PODS.path(), meter, labelSelector=labels.RUN):
-            environment = os.environ | {"KUBECONFIG": str(sandbox.kubeconfig)}
-            command = [options.gpucert, "run", "--profile", "nightly"]
-            subprocess.run(command, cwd=folder, env=environment, stdout=sys.stderr, check=False)
+    with (
+        Sandbox(Scenario.model_validate({"nodes": nodes})) as sandbox,
+        tempfile.TemporaryDirectory() as folder,
+        Watch(Api(Access.find(sandbox.kubeconfig)), PODS.path(), meter, labelSelector=labels.RUN),
+    ):
+        environment = os.environ | {"KUBECONFIG": str(sandbox.kubeconfig)}
+        command = [options.gpucert, "run", "--profile", "nightly"]
+        subprocess.run(command, cwd=folder, env=environment, stdout=sys.stderr, check=False)
     minutes = {
         node: {probe: seconds / GPUS[node] / options.scale / 60 for probe, seconds in own.items()}
         for node, own in meter.held.items()

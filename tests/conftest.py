@@ -48,6 +48,7 @@ LONGEST = (
     "fabric/test_faults.py",
     "platform/test_healthy.py",
     "platform/test_faults.py",
+    "vendors/test_amd_and_intel.py",
     "workloads/test_faults.py",
     "workloads/test_healthy.py",
     "busy/test_window.py",

@@ -3,8 +3,8 @@
 set -euo pipefail
 # The runtime of the real kubelet, which itself comes with the sandbox's binaries.
 packages=(containerd runc containernetworking-plugins iproute2 iptables busybox-static)
-# A real OpenCL, for the program of the Intel compute probe.
-packages+=(gcc libc6-dev ocl-icd-libopencl1 pocl-opencl-icd)
+# Compilers and a real OpenCL, for the kernels of the AMD and Intel probes.
+packages+=(gcc g++ libc6-dev ocl-icd-libopencl1 pocl-opencl-icd)
 # A browser for the reports, and what Allure's generator needs.
 command -v chromium >/dev/null || packages+=(chromium fonts-dejavu-core)
 command -v java >/dev/null || packages+=(default-jre-headless)

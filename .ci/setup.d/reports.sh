@@ -24,21 +24,7 @@ if [ ! -e /usr/share/prometheus/alertmanager/default.tmpl ]; then
 fi
 
 if [ ! -x .venv/bin/cosign ]; then
-    .venv/bin/python - "$tools/conda" <<'PYTHON'
-import asyncio
-import sys
-
-import rattler
-
-
-async def install():
-    wanted = ["actionlint", "cosign", "kubernetes-client", "kubernetes-helm"]
-    records = await rattler.solve(["conda-forge"], wanted, virtual_packages=rattler.VirtualPackage.detect())
-    await rattler.install(records, sys.argv[1], show_progress=False)
-
-
-asyncio.run(install())
-PYTHON
+    .venv/bin/python tools/conda_install.py "$tools/conda" actionlint cosign kubernetes-client kubernetes-helm
     ln -sf "$tools"/conda/bin/{actionlint,cosign,helm,kubectl} .venv/bin/
 fi
 

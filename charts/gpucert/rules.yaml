@@ -23,6 +23,7 @@ cluster:
   - {apiGroups: [k8s.cni.cncf.io], resources: [network-attachment-definitions], verbs: [list]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list]}
   - {apiGroups: [nvidia.com], resources: [clusterpolicies, gpuclusters], verbs: [list]}
+  - {apiGroups: [amd.com], resources: [deviceconfigs], verbs: [list]}
 operands:
   - {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}
   - {apiGroups: [""], resources: [pods/log, configmaps], verbs: [get]}

@@ -1,4 +1,4 @@
-# Compiles opencl_add.c and runs it on the claimed Intel GPU.
+# Compiles opencl_add.c and runs it on the pod's Intel GPU.
 spec:
   containers:
     - name: probe

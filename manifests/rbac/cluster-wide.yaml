@@ -24,6 +24,7 @@ rules:
   - {apiGroups: [k8s.cni.cncf.io], resources: [network-attachment-definitions], verbs: [list]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list]}
   - {apiGroups: [nvidia.com], resources: [clusterpolicies, gpuclusters], verbs: [list]}
+  - {apiGroups: [amd.com], resources: [deviceconfigs], verbs: [list]}
   - {apiGroups: [""], resources: [limitranges], verbs: [list]}
   - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list]}
   # What a run creates.

@@ -1,7 +1,7 @@
 # Shared by the workloads. Sets $chosen to one device of each card that the pod holds and that is not in $DONE_CARDS.
 . "$SCRIPTS/lib.sh"
 
-record list list_devices || finish
+record_devices || finish
 
 # A pod that sees more GPUs than it asked for sees a tenant's. Leave them all alone.
 set -- $devices
@@ -9,7 +9,7 @@ set -- $devices
 
 chosen='' card=''
 for uuid in $uuids; do
-    case $uuid in MIG-*) ;; *) card=$uuid ;; esac
+    case $uuid in MIG-* | PART-*) ;; *) card=$uuid ;; esac
     case " $devices " in *" $uuid "*) ;; *) continue ;; esac
     case " $DONE_CARDS " in *" $card "*) continue ;; esac
     chosen="$chosen $uuid" DONE_CARDS="$DONE_CARDS $card"

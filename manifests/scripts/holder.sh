@@ -1,4 +1,4 @@
 . "$SCRIPTS/lib.sh"
 
-record list list_devices
+record_devices
 finish

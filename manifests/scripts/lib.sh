@@ -43,11 +43,18 @@ list_devices() {
     return "$listed"
 }
 
+# The first part of most transcripts. $LISTER is set for the GPUs that reach a pod as render nodes.
+record_devices() {
+    if [ -n "${LISTER:-}" ]; then record devices "$LISTER"; else record list list_devices; fi
+}
+[ -z "${LISTER:-}" ] || . "$SCRIPTS/devices.sh"
+
 # visible DEVICE: print what CUDA_VISIBLE_DEVICES must be for one of $devices. That is its UUID, but its index where the
-# UUID has no prefix, as on a Jetson, and under HAMi, which reads any UUID as 0 and would charge card 0's quota.
+# UUID has no prefix, as on a Jetson, for render nodes, and under HAMi,
+# which reads any UUID as 0 and would charge card 0's quota.
 # HAMi's device plugin sets both of these variables, except for MIG devices, which it leaves to the hardware.
 visible() (
-    case $1:${CUDA_DEVICE_MEMORY_LIMIT_0:-}${CUDA_DEVICE_MEMORY_SHARED_CACHE:-} in
+    case ${LISTER:-}$1:${CUDA_DEVICE_MEMORY_LIMIT_0:-}${CUDA_DEVICE_MEMORY_SHARED_CACHE:-} in
         MIG-* | GPU-*:) ;;
         *)
             index=0

@@ -1,5 +1,7 @@
 """GPUs that are offered through dynamic resource allocation."""
 
+import pytest
+
 from gpucert.checks import Suite
 from gpucert.common.text import excerpt, some
 from gpucert.diagnosis import findings, stack
@@ -10,6 +12,7 @@ from gpucert.model.outcomes import ClusterFault, Finding, Untested
 from gpucert.parsers.slices import INTEL
 from gpucert.parsers.transcript import Command
 from gpucert.run.plan import Plan
+from gpucert.vendors.intel import NO_COMPUTE
 
 suite = Suite("dra", order=60, subject="pool", applies=lambda node: bool(claimable(node)), vendor="intel")
 
@@ -29,7 +32,6 @@ EXPOSED = Finding(
     "On {node}: look for /dev/dri in the runtime's base spec",
     isolated=True,
 )
-NO_COMPUTE = Finding("driver", "OpenCL cannot compute on an Intel GPU", "On {node}: dmesg | grep -i -e i915 -e 'xe '")
 
 
 def _has_intel(node: GpuNode) -> bool:
@@ -37,7 +39,7 @@ def _has_intel(node: GpuNode) -> bool:
 
 
 def _claims_nvidia(node: GpuNode) -> bool:
-    return any(each.claimed for each in node.resources)
+    return node.nvidia and any(each.claimed for each in node.resources)
 
 
 @suite.check(
@@ -47,7 +49,7 @@ def test_driver_publishes_healthy_devices(ready_node: GpuNode, plan: Plan) -> No
     """The DRA driver's pod must be Ready, and the node's ResourceSlices whole, with every device healthy."""
     if denied := plan.cluster.denied.get("resourceslices") or plan.cluster.denied.get("pods"):
         raise Untested(denied)
-    for vendor in ("nvidia", "intel"):
+    for vendor in ("nvidia", "amd", "intel"):
         if any(each.role == f"dra-{vendor}" and not each.ready for each in ready_node.operands):
             raise stack.root_cause(ready_node, vendor=vendor) or ClusterFault("the DRA driver is not Ready")
     assert ready_node.intel or not ready_node.intel_expected, f"no ResourceSlice of {INTEL} has a device"
@@ -84,7 +86,7 @@ def test_claim_is_allocated_and_reserved(life_cycles: LifeCycles) -> None:
 
 @suite.check("identity", NOT_INJECTED)
 def test_pod_sees_what_was_allocated(life_cycles: LifeCycles) -> None:
-    """A pod must see exactly the devices of its claim: on NVIDIA, the UUIDs that the slice gives."""
+    """A pod must see exactly the devices of its claim: those with the UUIDs or addresses that the slice gives."""
     for pod in (pod for each in life_cycles.each for pod in (each.first, each.second)):
         assert pod.mismatch is None, pod.mismatch
 
@@ -112,6 +114,7 @@ def test_second_claim_waits_until_a_device_is_released(life_cycles: LifeCycles) 
         assert each.second.devices[0] in each.first.devices
 
 
+@pytest.mark.kernel
 @suite.check("intel_compute", NO_COMPUTE, applies=lambda node: bool(node.intel))
 def test_intel_gpu_computes(intel_compute: Command) -> None:
     """With `intel.compute`, an OpenCL kernel must give right sums on a device that is a GPU."""

@@ -1,14 +1,19 @@
 """Each GPU reaches a pod, and its driver reports it healthy. A value that a card does not have is no fault."""
 
+from collections import defaultdict
+
 from packaging.version import Version
 
-from gpucert.checks import Fleet, Suite, note, warn
+from gpucert.checks import LEAD, Fleet, Suite, note, warn
 from gpucert.common.options import PROFILES
-from gpucert.common.text import some
+from gpucert.common.text import count, some
 from gpucert.config.values import driver_specifier
 from gpucert.fixtures import health_findings as findings
 from gpucert.fixtures.survey import MISCOUNT, Survey
-from gpucert.model.outcomes import ClusterFault, Finding, NotApplicable
+from gpucert.inventory import registry
+from gpucert.inventory.node import GpuNode
+from gpucert.model.outcomes import ClusterFault, Finding, NotApplicable, Untested
+from gpucert.parsers.amd_smi import AmdStatus
 from gpucert.parsers.smi_xml import GpuStatus
 from gpucert.run.plan import Plan
 from gpucert.workloads import nvlinks
@@ -23,30 +28,40 @@ WRONG_VERSION = Finding(
 )
 
 
-@suite.check("visible", MISCOUNT)
+def reads_health(node: GpuNode) -> bool:
+    return bool(node.cards) and registry.named(node.lead).reads_health
+
+
+@suite.check("visible", MISCOUNT, applies=reads_health, vendor=LEAD)
 def test_pod_sees_the_gpus_it_asked_for(survey: Survey) -> None:
-    """A pod that requests GPUs must start, and nvidia-smi in it must show as many as it requested."""
+    """A pod that requests GPUs must start, and must see as many as it requested."""
     for each in survey.headcounts:
         assert each.seen == each.due, f"{each.seen} of {each.due} {each.resource} showed up"
     uuids = [uuid for sample in survey.samples if not sample.resource.shared for uuid in sample.devices]
     assert len(set(uuids)) == len(uuids), f"the pod was given one GPU twice: {some(uuids)}"
 
 
-@suite.check("version", WRONG_VERSION, profiles=PROFILES)
-def test_driver_version_is_as_expected(gpu: GpuStatus, plan: Plan) -> None:
+@suite.check("version", WRONG_VERSION, profiles=PROFILES, applies=reads_health, vendor=LEAD)
+def test_driver_version_is_as_expected(gpu: GpuStatus, node: GpuNode, plan: Plan) -> None:
     """The driver must report its version, and that must satisfy `expect.driver` if it is set."""
-    rule = plan.config.expect.driver or ">0"
+    rule, vendor = plan.config.expect.driver, registry.named(node.lead)
+    if rule and not vendor.is_meant_by(rule):
+        note(f"`expect.driver` is no rule for {vendor.title}'s driver; `expect.machines` can have one.")
+        rule = None
+    if not gpu.driver_version:  # as the kernel's own amdgpu may
+        raise (Untested if rule else NotApplicable)("the driver gives no version")
+    rule = rule or ">0"
     assert Version(gpu.driver_version) in driver_specifier(rule), f"the driver is {gpu.driver_version}, not {rule}"
 
 
-@suite.check("responsive", findings.UNRESPONSIVE)
+@suite.check("responsive", findings.UNRESPONSIVE, applies=reads_health, vendor=LEAD)
 def test_gpu_answers_its_driver(gpu: GpuStatus) -> None:
     """The driver must be able to read the health of a GPU, and must ask for no reset or reboot."""
     assert not gpu.failed_reads, some(gpu.failed_reads, 3)
     assert gpu.recovery_action in (None, "None"), f"the driver's recovery action is: {gpu.recovery_action}"
 
 
-@suite.check("ecc", findings.ECC_ERRORS)
+@suite.check("ecc", findings.ECC_ERRORS, applies=reads_health, vendor=LEAD)
 def test_no_uncorrected_ecc_errors(gpu: GpuStatus) -> None:
     """A GPU must have had no uncorrected ECC error since its last reset."""
     if gpu.uncorrected_ecc_errors is None:
@@ -64,6 +79,22 @@ def test_no_row_remap_is_pending_or_failed(gpu: GpuStatus) -> None:
     if gpu.remap_pending is None and gpu.remap_failed is None:
         raise NotApplicable("the card reports no row remapping")
     assert not gpu.remap_pending, "a row remap is pending"
+
+
+@suite.check("bad_pages", findings.BAD_ROWS, applies=lambda node: node.lead == "amd", vendor="amd")
+def test_no_bad_page_is_pending_or_unretirable(gpu: GpuStatus) -> None:
+    """An AMD GPU must have retired all bad pages, and fewer than 90% of its limit. Deferred and xGMI errors warn."""
+    if isinstance(gpu, AmdStatus) and gpu.deferred_errors:
+        warn(f"{gpu.deferred_errors} deferred ECC errors")
+    if isinstance(gpu, AmdStatus) and gpu.xgmi_error:
+        warn(f"its xGMI links report {gpu.xgmi_error}")
+    if not (isinstance(gpu, AmdStatus) and (pages := gpu.bad_pages)):
+        raise NotApplicable("the card reports no bad pages")
+    if pages.get("un_res"):
+        raise ClusterFault(f"{count(pages['un_res'], 'bad page')} could not be retired", findings.WORN_OUT)
+    if gpu.bad_page_limit and pages.get("retired", 0) >= 0.9 * gpu.bad_page_limit:
+        raise ClusterFault(f"{pages['retired']} of at most {gpu.bad_page_limit} pages are retired", findings.WORN_OUT)
+    assert not pages.get("pending"), f"the retirement of {count(pages['pending'], 'bad page')} is pending"
 
 
 @suite.check("sram", findings.WORN_OUT)
@@ -119,7 +150,7 @@ def test_gpu_in_mig_mode_has_instances(gpu: GpuStatus) -> None:
     assert not gpu.empty_mig, "MIG mode is enabled, with no instance"
 
 
-@suite.check("slowdown", findings.SLOWED)
+@suite.check("slowdown", findings.SLOWED, applies=reads_health, vendor=LEAD)
 def test_no_hardware_or_thermal_slowdown(gpu: GpuStatus) -> None:
     """A GPU must not be slowed by heat or by its power supply. Being idle or at its power cap is fine."""
     if gpu.clock_reasons is None:
@@ -135,7 +166,7 @@ def test_vgpu_is_licensed(gpu: GpuStatus) -> None:
     assert not gpu.unlicensed, f"the licence status is: {gpu.licence}"
 
 
-@suite.advice("pcie_width")
+@suite.advice("pcie_width", applies=reads_health, vendor=LEAD)
 def test_pcie_link_has_its_full_width(gpu: GpuStatus) -> None:
     """A PCIe link should have its full width. Some healthy machines wire only half of it."""
     if gpu.pcie_width is None or gpu.pcie_max_width is None:
@@ -145,9 +176,12 @@ def test_pcie_link_has_its_full_width(gpu: GpuStatus) -> None:
 
 @suite.advice("same_version", subject="cluster")
 def test_nodes_run_the_same_driver(surveyed_fleet: Fleet) -> None:
-    """All nodes should run one driver version, except during a rolling upgrade."""
-    versions = {
-        node.name: gpu.driver for node in surveyed_fleet.nodes for gpu in node.gpus if gpu.uuid.startswith("GPU-")
-    }
-    groups = [f"{v} on {some((n for n in versions if versions[n] == v), 4)}" for v in sorted(set(versions.values()))]
-    assert len(groups) <= 1, f"driver versions differ: {'; '.join(groups)}"
+    """A vendor's nodes should run one driver version, except during a rolling upgrade."""
+    by_vendor: dict[str | None, dict[str, str]] = defaultdict(dict)
+    for node in surveyed_fleet.nodes:
+        for gpu in (each for each in node.gpus if each.uuid.startswith("GPU-")):
+            by_vendor[gpu.vendor][node.name] = gpu.driver
+    for found in by_vendor.values():
+        groups = [f"{v} on {some((n for n in found if found[n] == v), 4)}" for v in sorted(set(found.values()))]
+        if len(groups) > 1:
+            warn(f"driver versions differ: {'; '.join(groups)}")

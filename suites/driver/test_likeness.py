@@ -3,7 +3,7 @@
 import statistics
 from collections import Counter
 
-from gpucert.checks import Culprit, Culprits, warn
+from gpucert.checks import LEAD, Culprit, Culprits, warn
 from gpucert.common.options import PROFILES
 from gpucert.common.text import some
 from gpucert.fixtures import health_findings as findings
@@ -13,7 +13,7 @@ from gpucert.model.outcomes import ClusterFault, Untested
 from gpucert.parsers.smi_xml import GpuStatus
 from gpucert.records import waivers
 from gpucert.run.plan import Plan
-from gpucert.suites.driver.test_driver import WRONG_VERSION, suite
+from gpucert.suites.driver.test_driver import WRONG_VERSION, reads_health, suite
 from gpucert.workloads import nvlinks, orders
 from gpucert.workloads.links import WORSE_LINK
 
@@ -27,10 +27,10 @@ _TRAITS = {
 
 
 def _has_orders(node: GpuNode) -> bool:
-    return node.nvidia and any(each.of_cards for each in node.orders)
+    return reads_health(node) and any(each.of_cards for each in node.orders)
 
 
-@suite.check("as_ordered", orders.NOT_AS_ORDERED, applies=_has_orders, profiles=PROFILES)
+@suite.check("as_ordered", orders.NOT_AS_ORDERED, applies=_has_orders, profiles=PROFILES, vendor=LEAD)
 def test_card_is_what_was_ordered(gpu: GpuStatus, node: GpuNode) -> None:
     """Each card must meet every entry of `expect.machines` that selects its node."""
     unmet = [each for order in node.orders for each in orders.compared(order, gpu) if not each.holds]
@@ -40,7 +40,7 @@ def test_card_is_what_was_ordered(gpu: GpuStatus, node: GpuNode) -> None:
         only_driver = all(each.key == "driver" for each in wrong)
         raise ClusterFault("; ".join(map(str, wrong)), WRONG_VERSION if only_driver else None)
     if unmet:
-        raise Untested(f"nvidia-smi in a pod did not show the card's {some(each.key for each in unmet)}")
+        raise Untested(f"a pod could not read the card's {some(each.key for each in unmet)}")
 
 
 @suite.check("pcie_peers", WORSE_LINK, subject="cluster")

@@ -4,19 +4,19 @@ import re
 from collections import Counter, defaultdict
 from typing import cast
 
-from gpucert.checks import Fleet, Suite, missing_kernel_checks, warn
+from gpucert.checks import LEAD, Fleet, Suite, missing_kernel_checks, warn
 from gpucert.common.options import PROFILES, TRIAGE
 from gpucert.common.text import count, some
 from gpucert.diagnosis import findings, stack
 from gpucert.fixtures.survey import Survey
+from gpucert.inventory import registry
 from gpucert.inventory.node import GpuNode
 from gpucert.model.outcomes import Blocked, ClusterFault, Finding, NotApplicable, Untested
 from gpucert.probes.probe import Observe
 from gpucert.run.plan import Plan
-from gpucert.vendors.nvidia import stack as nvidia_stack
 from gpucert.workloads import orders
 
-suite = Suite("inventory", order=10, profiles=PROFILES[:3])
+suite = Suite("inventory", order=10, profiles=PROFILES[:3], vendor=LEAD)
 
 _FROM_THE_API = (*suite.profiles, TRIAGE)
 
@@ -54,7 +54,7 @@ def test_every_device_is_healthy(offering_node: GpuNode) -> None:
     for each in offering_node.resources:
         if each.allocatable != each.capacity and not offering_node.is_leftover(each):
             counts = f"{each.allocatable} of {each.capacity} {each.name} are healthy"
-            why = nvidia_stack.withdrawn_by_plugin(offering_node)
+            why = registry.named(offering_node.lead).sick(offering_node)
             raise ClusterFault(f"{counts}; {why}", why.finding, gpus=why.gpus) if why else ClusterFault(counts)
 
 
@@ -97,7 +97,8 @@ def test_node_has_the_gpus_that_its_labels_count(offering_node: GpuNode, observe
 
 
 def _cards(node: GpuNode, observe: Observe, due: int) -> int:
-    if not (node.has_mig or any(each.shared for each in node.advertised)):
+    sure = node.nvidia or not node.cards or registry.named(node.lead).count_is_sure(node)
+    if sure and not (node.has_mig or any(each.shared for each in node.advertised)):
         return node.cards
     survey = cast(Survey, observe("headcount"))  # only pods can tell slots from cards
     if len(survey.gpus) < due and survey.left_out:
@@ -105,8 +106,12 @@ def _cards(node: GpuNode, observe: Observe, due: int) -> int:
     return len(survey.gpus)
 
 
+def _is_read(node: GpuNode) -> bool:
+    return bool(node.cards) and registry.named(node.lead).reads_health
+
+
 def _has_orders(node: GpuNode) -> bool:
-    return bool(node.vendors) and any(x.gpus or x.nics or (x.of_cards and not node.nvidia) for x in node.orders)
+    return bool(node.vendors) and any(x.gpus or x.nics or (x.of_cards and not _is_read(node)) for x in node.orders)
 
 
 @suite.check("machine", orders.NOT_AS_ORDERED, applies=_has_orders, profiles=PROFILES, probe="headcount")
@@ -126,8 +131,8 @@ def test_node_has_the_cards_and_nics_that_were_ordered(ready_node: GpuNode, obse
         found = orders.rails(ports) if ports else max(node.rdma_devices, sum(each.allocatable for each in node.rdma))
         down = [f"{each.name} is {each.state}" for each in ports if not each.active]
         assert found >= due, "; ".join([f"the node should have {due} RDMA ports up and has {found}", *down[:4]])
-    if not node.nvidia and (keys := sorted({key for each in node.orders for key in each.of_cards})):
-        raise Untested(f"{some(keys)} can be read only of NVIDIA's cards; narrow the entry with `nodes`")
+    if not _is_read(node) and (keys := sorted({key for each in node.orders for key in each.of_cards})):
+        raise Untested(f"{some(keys)} can be read only of NVIDIA's and AMD's cards; narrow the entry with `nodes`")
 
 
 @suite.advice("one_offer", applies=lambda node: node.offered_twice)
@@ -136,7 +141,7 @@ def test_gpus_are_offered_once(node: GpuNode) -> None:
     assert not node.offered_twice, "both a device plugin and the DRA driver offer the node's GPUs"
 
 
-@suite.advice("leftovers")
+@suite.advice("leftovers", vendor="nvidia")
 def test_no_resource_name_is_left_over(ready_node: GpuNode) -> None:
     """A MIG profile that no longer exists should not keep its capacity."""
     names = [each.name for each in ready_node.resources if each.capacity and ready_node.is_leftover(each)]
@@ -150,8 +155,8 @@ def test_labels_agree_with_the_gpus(node: GpuNode, survey: Survey) -> None:
     if product := node.labels.get("nvidia.com/gpu.product"):
         names = {re.sub(r"[^\w. -]", "", each.name).replace(" ", "-") for each in survey.gpus.values()}
         claims.append(("model", re.sub(r"(-MIG-.*|-SHARED)$", "", product), names))
-    if node.labelled_driver:
-        claims.append(("driver", node.labelled_driver, {each.driver_version for each in survey.gpus.values()}))
+    if driver := registry.named(node.lead).driver_version(node):
+        claims.append(("driver", driver, {each.driver_version for each in survey.gpus.values()}))
     if node.labelled_count is not None and not survey.left_out:
         devices = {device for sample in survey.samples for device in sample.devices}
         claims.append(("count", str(node.labelled_count), {str(len(devices if node.single_mig else survey.gpus))}))
@@ -171,15 +176,23 @@ def test_cluster_is_as_expected(plan: Plan, fleet: Fleet) -> None:
         raise NotApplicable("`expect` counts the whole cluster, and only some nodes are selected")
     if expect.features and plan.cluster.pods_denied:
         raise Untested(plan.cluster.pods_denied)
-    nodes = plan.cluster.nodes.values()  # other vendors' GPUs do not count
+    nodes = plan.cluster.nodes.values()  # GPUs that no probe can test do not count
     gpus = sum(each.gpus_found for each in fleet.nodes) - sum(each.foreign_gpus for each in nodes)
     with_gpus = sum(bool(each.gpus) for each in nodes)
-    for what, wanted, found in (("GPU nodes", expect.gpu_nodes, with_gpus), ("GPUs", expect.gpus, gpus)):
+    later = [_beyond_earlier_releases(plan.cluster.nodes[each.name], each.gpus_found) for each in fleet.nodes]
+    alone = sum(0 < each.gpus_found == number for each, number in zip(fleet.nodes, later, strict=True))
+    counts = (("GPU nodes", expect.gpu_nodes, with_gpus, alone), ("GPUs", expect.gpus, gpus, sum(later)))
+    for what, wanted, found, others in counts:
         if wanted and not wanted.least <= found <= wanted.most:
-            wrong.append(f"expected {wanted} {what} and found {found}")
+            if wanted.least <= found - others <= wanted.most:
+                warn(
+                    f"`expect` counts {found - others} {what}, and leaves out the {others} of AMD or of Intel's plugin"
+                )
+            else:
+                wrong.append(f"expected {wanted} {what} and found {found}")
     wrong += [f"expected the feature {each}" for each in expect.features if each not in plan.cluster.features]
     if wrong:
-        mute = [node for node in nodes if node.nvidia and node.ready and not node.advertised]
+        mute = [node for node in nodes if node.cards and node.ready and not node.advertised]
         if mute and all(stack.starting(each) or stack.unknown_offer(each) for each in mute):
             raise Untested(f"{'; '.join(wrong)}, but the GPUs of {some(each.name for each in mute)} cannot be counted")
         if any(each.sees_no_gpu_node for each in plan.cluster.policies) and not mute:
@@ -190,13 +203,20 @@ def test_cluster_is_as_expected(plan: Plan, fleet: Fleet) -> None:
         all_there = not expect.gpu_nodes or expect.gpu_nodes.least <= with_gpus <= expect.gpu_nodes.most
         if all_there and (not expect.gpus or gpus <= expect.gpus.most):
             # A node that offers nothing shows no feature, and without a label its GPUs cannot be counted.
-            if mute and (short <= 0 or not all(each.labelled_count for each in mute)):
+            if mute and (short <= 0 or not all(each.labelled_count or each.counts_due for each in mute)):
                 finding = stack.why_nothing_is_offered(mute[0]).finding
                 alike = (each.name for each in mute if stack.why_nothing_is_offered(each).finding == finding)
                 raise ClusterFault("; ".join(wrong), finding, tuple(alike))
             if len(wrong) == 1 and 0 < short <= sum(lacking.values()):
                 raise ClusterFault(wrong[0], nodes=tuple(lacking))
         raise ClusterFault("; ".join([*wrong, *[f"{some(lacking)} has too few GPUs"] * bool(lacking)]))
+
+
+def _beyond_earlier_releases(node: GpuNode, found: int) -> int:
+    """How many of its GPUs a config that was written for NVIDIA's and Intel's DRA driver does not count."""
+    return max(0, found - node.foreign_gpus - node.gpus_of("nvidia") - node.intel_gpus) * (
+        len(node.vendors) > node.nvidia
+    )
 
 
 def _short_nodes(plan: Plan, fleet: Fleet, short: int) -> dict[str, int]:

@@ -1,6 +1,6 @@
-"""Each node's dcgm-exporter tells the truth about every GPU, also those that tenants hold."""
+"""Each node's exporter tells the truth about every GPU, also those that tenants hold."""
 
-from gpucert.checks import Suite, note, warn
+from gpucert.checks import LEAD, Suite, note, warn
 from gpucert.common.text import some
 from gpucert.diagnosis import findings
 from gpucert.fixtures import health
@@ -8,10 +8,11 @@ from gpucert.fixtures.exporter import FROZEN, Exported, Rise, Scrape, has_export
 from gpucert.inventory.node import GpuNode
 from gpucert.model.outcomes import Blocked, ClusterFault, Finding, NotApplicable
 from gpucert.run.plan import Plan
+from gpucert.vendors.amd.advice import CALLED_UNHEALTHY
 from gpucert.vendors.nvidia import stack as nvidia_stack
 from gpucert.vendors.nvidia.xids import APPLICATION_XIDS, DOUBTFUL_XIDS, FATAL_XID, FATAL_XIDS, SAME_FAULT
 
-suite = Suite("metrics", order=70, applies=has_exporter)
+suite = Suite("metrics", order=70, applies=has_exporter, vendor=LEAD)
 
 IMPLAUSIBLE = Finding(
     "monitoring", "The exporter reports impossible values", "Restart the dcgm-exporter pod on {node}", isolated=True
@@ -40,11 +41,11 @@ def test_every_gpu_has_series(node: GpuNode, scrape: Scrape) -> None:
     """The node's exporter must have series for every GPU."""
     absent = [uuid for uuid in scrape.probed if uuid not in scrape.gpus]
     assert not absent, f"there is no series for {some(absent)}"
-    counts = f"there are series for {len(scrape.gpus)} of {scrape.cards} GPUs"
+    counts = f"there are series for {scrape.seen} of {scrape.cards} GPUs"
     unhealthy = sum(each.capacity - each.allocatable for each in node.resources if not node.is_leftover(each))
-    if 0 < scrape.cards - len(scrape.gpus) <= unhealthy:
+    if 0 < scrape.cards - scrape.seen <= unhealthy:
         raise Blocked(ClusterFault(f"{counts}, and some are unhealthy", findings.UNHEALTHY))
-    assert len(scrape.gpus) >= scrape.cards, counts
+    assert scrape.seen >= scrape.cards, counts
 
 
 @suite.check("count", findings.MISSING_GPU)
@@ -65,7 +66,21 @@ def test_values_are_plausible(exported: Exported) -> None:
             assert least <= value <= most, f"{field} is {value:.0f}"
 
 
-@suite.check("xid", FATAL_XID)
+def _exports_health(node: GpuNode) -> bool:
+    return has_exporter(node) and not node.nvidia
+
+
+@suite.check("health", CALLED_UNHEALTHY, applies=_exports_health, vendor="amd")
+def test_exporter_calls_the_gpu_healthy(node: GpuNode, exported: Exported, plan: Plan) -> None:
+    """AMD's exporter must call each GPU healthy, and each partition of one."""
+    if not (verdicts := exported.values("HEALTH")):
+        raise NotApplicable("the exporter has no series gpu_health")
+    if not (all(verdicts) or health.already_waived(plan, "driver.ecc")):
+        withdrawn = any(each.allocatable < each.capacity for each in node.resources)
+        raise ClusterFault("gpu_health is 0", findings.UNHEALTHY if withdrawn else None)
+
+
+@suite.check("xid", FATAL_XID, applies=lambda node: node.nvidia and has_exporter(node), vendor="nvidia")
 def test_no_fatal_xid_or_remap_failure(node: GpuNode, exported: Exported, plan: Plan) -> None:
     """No GPU may report a fatal XID or a failed row remap."""
     if any(exported.values("ROW_REMAP_FAILURE")) and not health.already_waived(plan, "driver.row_remap"):
@@ -102,5 +117,5 @@ def test_figures_follow_a_load(load: Rise) -> None:
 @suite.check("prometheus", NOT_SCRAPED)
 def test_series_reach_prometheus(in_prometheus: frozenset[str], scrape: Scrape) -> None:
     """With `prometheus.url`, every GPU that the exporter knows must have a current series there."""
-    absent = sorted(scrape.gpus.keys() - in_prometheus)
+    absent = sorted(uuid for uuid, own in scrape.gpus.items() if in_prometheus.isdisjoint({uuid, *own.names}))
     assert not absent, f"it has nothing on {some(absent)}"

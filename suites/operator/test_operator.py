@@ -1,9 +1,10 @@
 """The pods and labels of the GPU stack, whether the GPU Operator or a person installed them."""
 
-from gpucert.checks import Fleet, Suite, warn
+from gpucert.checks import LEAD, Fleet, Suite, warn
 from gpucert.common.options import TRIAGE
 from gpucert.common.text import some
 from gpucert.diagnosis import findings, stack
+from gpucert.inventory import registry
 from gpucert.inventory.node import GpuNode
 from gpucert.model.outcomes import Blocked, ClusterFault, Finding, NotApplicable, Unavailable, Untested
 from gpucert.run.plan import Plan
@@ -23,7 +24,7 @@ def _caused(node: GpuNode, evidence: str) -> ClusterFault:
     return stack.root_cause(node) or ClusterFault(evidence)
 
 
-@suite.check("operands", nvidia_stack.STALLED, profiles=(*suite.profiles, TRIAGE))
+@suite.check("operands", nvidia_stack.STALLED, profiles=(*suite.profiles, TRIAGE), vendor=LEAD)
 def test_every_operand_is_ready(ready_node: GpuNode, plan: Plan) -> None:
     """Each DaemonSet of the GPU stack must have a Ready pod on every node that should have one."""
     if denied := plan.cluster.denied.get("pods") or plan.cluster.denied.get("daemonsets"):
@@ -63,14 +64,16 @@ def test_operator_has_finished_with_the_node(ready_node: GpuNode) -> None:
 
 @suite.check("policy", NOT_READY, subject="cluster")
 def test_policy_is_ready(plan: Plan, fleet: Fleet) -> None:
-    """The operator's ClusterPolicy or GPUCluster must be ready, and must know of the cluster's GPU nodes."""
+    """The operator's ClusterPolicy, GPUCluster or DeviceConfig must be ready, and must know of the GPU nodes."""
     cluster = plan.cluster
-    if denied := cluster.denied.get("clusterpolicies") or cluster.denied.get("gpuclusters"):
-        raise Untested(denied)
-    if not (policies := [each for each in cluster.policies if each.vendor == suite.vendor]):
+    vendors = {suite.vendor, *(node.lead for node in cluster.nodes.values())}
+    for kind in (kind for each in sorted(vendors) for kind in registry.named(each).policy_kinds):
+        if denied := cluster.denied.get(kind.resource):
+            raise Untested(denied)
+    if not (policies := [each for each in cluster.policies if each.vendor in vendors]):
         raise NotApplicable("the cluster has no GPU Operator")
-    nodes = [node for node in cluster.nodes.values() if node.nvidia]
     for policy in policies:
+        nodes = [node for node in cluster.nodes.values() if policy.vendor in node.vendors]
         said = f"{policy.name} is {policy.state}: {policy.reason}: {policy.message}"
         if policy.sees_no_gpu_node and (lost := [node.name for node in nodes if not node.advertised]):
             raise ClusterFault(said, findings.LOST_LABELS, tuple(lost))
@@ -82,4 +85,4 @@ def test_policy_is_ready(plan: Plan, fleet: Fleet) -> None:
                 raise Blocked(ClusterFault(f"{said}, because of {some(node.name for node in ailing)}"))
             if plan.selection and not ailing:
                 raise NotApplicable(f"{said}; the selected nodes are not the reason")
-        assert policy.state == "ready", said
+            raise ClusterFault(said).of(policy.vendor)

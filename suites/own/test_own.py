@@ -14,8 +14,10 @@ suite = OWN
 
 def configured(plan: Plan) -> Iterator[Check]:
     for each in plan.config.checks:
-        applies, probe = manifest_of(each).suits, declare_probe(each)
-        yield suite.declare(each.name, OWN_CHECK_FAILS, applies=applies, profiles=tuple(each.profiles), probe=probe)
+        pod, probe = manifest_of(each), declare_probe(each)
+        yield suite.declare(
+            each.name, OWN_CHECK_FAILS, applies=pod.suits, profiles=tuple(each.profiles), vendor=pod.vendor, probe=probe
+        )
 
 
 def without_a_node(plan: Plan) -> Iterator[Check]:
@@ -36,4 +38,4 @@ def test_some_node_suits_the_pod(own_check: OwnCheck) -> None:
     """Some node must have the labels and the GPUs that the pod asks for."""
     pod = own_check.manifest
     labels = "".join(f" and the label {key}={value}" for key, value in pod.spec.node_selector.items())
-    raise Untested(f"no node has {pod.gpus} of nvidia.com/gpu{labels}")
+    raise Untested(f"no node has {pod.gpus} of {pod.resource}{labels}")

@@ -1,6 +1,6 @@
 """The container runtime gives GPUs to the pods that ask for them, and to no others."""
 
-from gpucert.checks import Suite, warn
+from gpucert.checks import LEAD, Suite, warn
 from gpucert.common.text import count, excerpt
 from gpucert.diagnosis import findings
 from gpucert.fixtures.plumbing import Injection, Injections, Leaks, PostStart
@@ -33,7 +33,7 @@ def test_gpu_pod_gets_devices_and_libraries(injections: Injections) -> None:
         assert passed(pod.vectoradd), f"{pod.how}: {excerpt(str(pod.vectoradd))}"
 
 
-@suite.check("no_leak", LEAK)
+@suite.check("no_leak", LEAK, vendor=LEAD)
 def test_pod_that_asks_for_no_gpu_sees_none(leaks: Leaks, plan: Plan) -> None:
     """A pod that requests no GPU must see none. NVIDIA's default lets it, so this only warns unless it is forbidden."""
     found = [f"{how}, it sees {count(len(uuids), 'GPU')}" for how, uuids in leaks.seen.items() if uuids]

@@ -1,6 +1,6 @@
 """The scheduler, the API server and the kubelet hand out GPUs by the rules."""
 
-from gpucert.checks import Suite
+from gpucert.checks import LEAD, Suite
 from gpucert.common.text import some
 from gpucert.diagnosis import findings
 from gpucert.fixtures.accounting import NO_QUOTA, BadRequests, Quota, Release
@@ -14,10 +14,10 @@ from gpucert.model.outcomes import Finding, NotApplicable, Untested
 
 def has_a_device_plugin(node: GpuNode) -> bool:
     """The `dra` suite has the like checks for claims."""
-    return node.nvidia and not any(each.claimed for each in node.resources)
+    return bool(node.cards) and not any(each.claimed for each in node.resources)
 
 
-suite = Suite("scheduling", order=40, subject="pool", applies=has_a_device_plugin)
+suite = Suite("scheduling", order=40, subject="pool", applies=has_a_device_plugin, vendor=LEAD)
 
 NO_QUEUE = Finding(
     "scheduler",

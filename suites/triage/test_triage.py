@@ -18,8 +18,6 @@ from gpucert.triage import outliers
 
 suite = Suite(TRIAGE, order=75, profiles=(*PROFILES, TRIAGE), subject="busy", vendor=EVERY_VENDOR)
 
-HOT_C = 88
-"""Data-centre cards begin to slow themselves at about this."""
 MOST_REPLAYS_A_MINUTE, MANY_REPLAYS = 8, 1000
 
 
@@ -30,7 +28,8 @@ def test_every_gpu_is_in_the_metrics(node: GpuNode, watched: Watched, plan: Plan
         note(each)
     for vendor in (each for each in node.vendors if each not in watched.unseen):
         own = [each for each in watched.gpus.values() if each.vendor == vendor]
-        seen, due = sum(not each.vanished for each in own), node.gpus_of(vendor)
+        sure = registry.named(vendor).count_is_sure(node)  # or else it may count partitions
+        seen, due = sum(1 if sure else each.parts for each in own if not each.vanished), node.gpus_of(vendor)
         if seen < due and not already_waived(plan, "metrics.series"):
             gone = tuple(each.uuid for each in own if each.vanished)
             said = f"there are series for {seen} of {count(due, 'GPU')}" + (f"; gone: {some(gone)}" if gone else "")
@@ -81,7 +80,7 @@ def test_gpu_is_not_slowed_by_heat_or_power(vitals: Vitals, plan: Plan) -> None:
         raise ClusterFault(f"{some(vitals.slowdowns)} active{heat}").of(vitals.vendor)
     if vitals.earlier_slowdowns:
         warn(f"it has lately been slowed by {some(vitals.earlier_slowdowns)}")
-    if (hottest := max(vitals.temperature_c or 0, vitals.hottest_c or 0)) >= HOT_C:
+    if (hottest := max(vitals.temperature_c or 0, vitals.hottest_c or 0)) >= vitals.hot_c:
         warn(f"it has reached {hottest:g} C")
     if vitals.slowdowns is None and not vitals.vanished:
         note("Some GPUs export no reasons for their clocks, so only heat was judged: see docs/busy-clusters.md.")

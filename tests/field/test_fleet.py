@@ -125,8 +125,7 @@ UNTESTED = {
     ),
     "half-named": ({"offers": {GPU: (2, 2), "nvidia.com/l40s": (2, 2)}}, "nvidia.com/l40s"),
     "volcano": ({"gpus": 1, "offers": {"volcano.sh/vgpu-number": (10, 10)}}, "volcano.sh/vgpu-number"),
-    "amd": ({"gpus": 0, "offers": {"amd.com/gpu": (8, 8)}}, "amd.com/gpu|resources.ignore"),
-    "i915": ({"gpus": 0, "offers": {"gpu.intel.com/i915": (1, 1)}}, "gpu.intel.com/i915"),
+    "gaudi": ({"gpus": 0, "offers": {"habana.ai/gaudi": (8, 8)}}, "habana.ai/gaudi|resources.ignore"),
     "sliced-on-host": ({"gpus": 2, "gfd": False, "plugin_on_host": True, "sharing": {"replicas": 2}}, "replicas"),
     "one-slot-on-host": (
         {**MPS, "gfd": False, "plugin_on_host": True},
@@ -242,7 +241,7 @@ def test_every_light_suite_passes_where_pods_must_be_narrow_or_older(cluster):
 
 
 def test_other_vendors_gpus_make_a_run_incomplete(cluster):
-    run = cluster.run("--node", "amd", "--node", "cuda-11", "--profile", "smoke")
+    run = cluster.run("--node", "gaudi", "--node", "cuda-11", "--profile", "smoke")
     assert (run.code, run.coverage) == (5, (1, 9)), run
 
 
@@ -294,7 +293,7 @@ def test_workloads_reach_every_card_where_pods_must_be_narrow(cluster):
 
 
 def test_expect_counts_no_gpu_of_another_vendor(cluster):
-    found = discover(cluster.api, Selection(("amd",)))
+    found = discover(cluster.api, Selection(("gaudi",)))
     assert [(each.gpus, each.foreign_gpus) for each in found.nodes.values()] == [(0, 8)]
 
 

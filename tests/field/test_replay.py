@@ -34,8 +34,9 @@ BROKEN = {
     "h100-gpu-lost": ("hardware", "GPU is lost"),
     "h100-sram-threshold": ("hardware", "SRAM"),
     "a100-mig-enabled-no-instances": ("driver", "no instance"),
+    "mi300x-labels-only": ("device-plugin", "no GPU resource"),
 }
-UNTESTED = {"gtx-1660-ti-old": "images.vectoradd", "mi300x-labels-only": "amd.com/gpu"}
+UNTESTED = {"gtx-1660-ti-old": "images.vectoradd"}
 WARNINGS = {
     "h100-fabric-degraded": "Degraded",
     "h100-fabric-in-progress": "In Progress",

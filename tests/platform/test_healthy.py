@@ -7,7 +7,7 @@ from gpucert.sandbox.model import scenario
 from support.cli import PLATFORM, gpucert
 from support.cluster import sandbox
 
-SUITES = f"{PLATFORM} or scheduling"
+SUITES = f"{PLATFORM} or scheduling or rocm or intel"
 ODD = {
     "mps": {"stack": "plugin", "gpus": 1, "sharing": {"strategy": "mps", "replicas": 2}},
     "one-slot": {"stack": "plugin", "gpus": 2, "sharing": {"replicas": 2, "fail_requests_greater_than_one": True}},
@@ -39,7 +39,7 @@ def run(tmp_path_factory):
     nodes = [{"name": name, **machine} for name, machine in (NAMED | ODD).items()]
     faults = [f"{name}@{name}" for name in ODD if name in platform.ODDITIES]
     with sandbox(tmp_path_factory.mktemp("healthy"), nodes, faults) as cluster:
-        features = ["operator", "dcgm", "time-slicing", "mps", "mig", "dra-intel", "dra-nvidia"]
+        features = ["operator", "dcgm", "time-slicing", "mps", "mig", "dra-amd", "dra-intel", "dra-nvidia"]
         ended = cluster.run("--profile", "nightly", "-m", SUITES, config={"expect": {"features": features}})
         assert cluster.leftovers() == []
         return ended

@@ -253,22 +253,22 @@ def test_vendor_that_is_incomplete_or_clashes_is_refused(changes, words):
 
 
 def test_check_of_an_unknown_vendor_is_refused():
-    with pytest.raises(BadUsage, match="there is no vendor 'amd'"):
-        Suite("rocm", 1, vendor="amd").declare("any", OWN_CHECK_FAILS)
+    with pytest.raises(BadUsage, match="there is no vendor 'habana'"):
+        Suite("gaudi", 1, vendor="habana").declare("any", OWN_CHECK_FAILS)
 
 
 def test_vendor_that_was_known_only_by_name_can_be_registered():
     vendor = Gizmo()
-    vendor.name, vendor.resources = "amd", r"amd\.com/gpu"
-    obj = node({"amd.com/gpu": 8}, {"amd.com/gpu.device-id": "74a1"})
+    vendor.name, vendor.resources = "habana", r"habana\.ai/gaudi"
+    obj = node({"habana.ai/gaudi": 8})
     before = discovered(obj)
     vendors.register(vendor)
     try:
         after = discovered(obj)
-        partly = discovered(node({"amd.com/gpu": 4, "amd.com/cpx_nps4": 32}))
+        partly = discovered(node({"habana.ai/gaudi": 4, "google.com/tpu": 32}))
         assert [(each.gpus, each.foreign_gpus) for each in (before, after, partly)] == [(0, 8), (8, 0), (4, 32)]
     finally:
-        vendors.unregister("amd")
+        vendors.unregister("habana")
 
 
 ENGINES = {name: each for name, each in vars(findings).items() if isinstance(each, Finding)}

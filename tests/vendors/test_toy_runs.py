@@ -81,13 +81,13 @@ def test_vendor_without_its_kernel_check_makes_no_pass(cluster, tmp_path):
 
 
 def test_suite_of_an_unknown_vendor_is_refused_before_any_cluster(tmp_path):
-    checks = tmp_path / "test_amd.py"
+    checks = tmp_path / "test_gaudi.py"
     checks.write_text(
         "from gpucert.checks import OWN_CHECK_FAILS, Suite\n"
-        "@Suite('rocm', order=600, vendor='amd').check('any', OWN_CHECK_FAILS)\n"
+        "@Suite('gaudi', order=600, vendor='habana').check('any', OWN_CHECK_FAILS)\n"
         "def test_any(node): pass\n"
     )
     run = gpucert(tmp_path, "run", "--checks", checks)
     assert run.code == 4, run
-    assert "there is no vendor 'amd'" in run.output
+    assert "there is no vendor 'habana'" in run.output
     assert "gpucert.vendors.register" in run.output

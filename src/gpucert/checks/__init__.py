@@ -25,7 +25,13 @@ Subject = Literal["node", "pool", "one-node", "cluster", "busy"]
 EVERY_VENDOR = "*"
 """In place of a vendor's name, for a check that is about the GPUs of all."""
 
+LEAD = "lead"
+"""Likewise, for one that is about those of a node's `lead`, whichever vendor that is."""
 Applies = Callable[[GpuNode], bool]
+NamedProbe = str | Callable[[GpuNode], str] | None
+"""A probe's name, which may depend on the node."""
+KERNEL = "kernel"
+"""The marker of every vendor's kernel checks."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +41,9 @@ class HasGpus:
     vendor: str
 
     def __call__(self, node: GpuNode) -> bool:
-        return bool(node.vendors) if self.vendor == EVERY_VENDOR else node.gpus_of(self.vendor) > 0
+        if self.vendor == EVERY_VENDOR:
+            return bool(node.vendors)
+        return node.gpus_of(node.lead if self.vendor == LEAD else self.vendor) > 0
 
 
 has_cards = HasGpus(DEFAULT_VENDOR)
@@ -66,11 +74,13 @@ class Check:
     applies: Applies
     profiles: tuple[str, ...]
     vendor: str
-    probe: str | None = None
+    probe: NamedProbe = None
     """One that it needs, and that none of its fixtures names."""
 
     def vendors_on(self, node: GpuNode | None) -> tuple[str, ...]:
         """Whose GPUs it is about."""
+        if self.vendor == LEAD:
+            return (node.lead if node else DEFAULT_VENDOR,)
         if self.vendor != EVERY_VENDOR:
             return (self.vendor,)
         return node.vendors if node and node.vendors else (DEFAULT_VENDOR,)
@@ -109,12 +119,12 @@ class Suite:
         applies: Applies | None = None,
         profiles: tuple[str, ...] | None = None,
         vendor: str | None = None,
-        probe: str | None = None,
+        probe: NamedProbe = None,
     ) -> Check:
         """What is left out is taken from the suite."""
         profiles = self.profiles if profiles is None else _tupled(profiles)
         subject, vendor = subject or self.subject, vendor or self.vendor
-        vendor = vendor if vendor == EVERY_VENDOR else registry.named(vendor).name
+        vendor = vendor if vendor in (EVERY_VENDOR, LEAD) else registry.named(vendor).name
         applies = applies or (HasGpus(vendor) if self.applies == HasGpus(self.vendor) else self.applies)
         _DECLARED.add(f"{self.name}.{name}")
         return Check(f"{self.name}.{name}", self, subject, finding, applies, profiles, vendor, probe)
@@ -128,7 +138,7 @@ class Suite:
         applies: Applies | None = None,
         profiles: tuple[str, ...] | None = None,
         vendor: str | None = None,
-        probe: str | None = None,
+        probe: NamedProbe = None,
     ) -> Callable[[F], F]:
         """A test that fails the run. Its docstring is the requirement."""
         check = self.declare(name, finding, subject, applies=applies, profiles=profiles, vendor=vendor, probe=probe)
@@ -141,9 +151,10 @@ class Suite:
         *,
         applies: Applies | None = None,
         profiles: tuple[str, ...] | None = None,
+        vendor: str | None = None,
     ) -> Callable[[F], F]:
         """A test whose failed assert is a warning."""
-        return self.check(name, None, subject, applies=applies, profiles=profiles)
+        return self.check(name, None, subject, applies=applies, profiles=profiles, vendor=vendor)
 
 
 OWN = Suite("own", order=500, profiles=PROFILES)

@@ -17,7 +17,6 @@ from gpucert.inventory.discovery import Cluster, Selection, discover
 from gpucert.inventory.node import INSTANCE_TYPE, GpuNode
 from gpucert.kube import connection, templates
 from gpucert.kube.access import Access
-from gpucert.model.results import DEFAULT_VENDOR
 from gpucert.report.terminal import Screen
 
 _HOST = "kubernetes.io/hostname"
@@ -52,7 +51,8 @@ def _count_is_sure(node: GpuNode) -> bool:
 
 
 def _expectations(cluster: Cluster) -> str:
-    nodes, vendor = cluster.nodes.values(), registry.named(DEFAULT_VENDOR)
+    nodes = cluster.nodes.values()
+    vendor = next(each for each in registry.known() if any(each.name in node.vendors for node in nodes))
     versions = [vendor.driver_version(node) or "" for node in nodes if vendor.name in node.vendors]
     try:
         driver = f'driver: ">={min(map(Version, versions)).major}"'

@@ -18,7 +18,7 @@ from gpucert.config.workloads import WorkloadImages, WorkloadSettings
 
 DEFAULT_FILE = Path("gpucert.yaml")
 
-Feature = Literal["operator", "dcgm", "time-slicing", "mps", "mig", "hami", "dra-intel", "dra-nvidia"]
+Feature = Literal["operator", "dcgm", "time-slicing", "mps", "mig", "hami", "dra-amd", "dra-intel", "dra-nvidia"]
 
 
 class Expect(VerdictExpectations):
@@ -27,7 +27,7 @@ class Expect(VerdictExpectations):
     gpus: Count | None = None
     """How many physical GPUs there are: a count or a range."""
     driver: VersionRule | None = None
-    """A rule such as `">=570"`, or the start of a version such as `570.148`."""
+    """A rule such as `">=570"`, or the start of a version such as `570.148`. One that is above 100 is not for AMD's."""
     machines: list[ExpectedMachine] = []
     """What was ordered. A node must meet each entry that selects it. See [machines](machines.md)."""
     features: list[Feature] = []

@@ -13,9 +13,11 @@ class PlatformImages(Section):
     vectoradd_fallback: Image = "nvcr.io/nvidia/k8s/cuda-sample:vectoradd-cuda11.7.1-ubuntu20.04"
     """For drivers that `vectoradd` does not suit, and for the plain pod that is tried before a node is blamed."""
     shell: Image = "docker.io/library/busybox:1.37.0"
-    """For the claims of Intel GPUs."""
+    """For pods that only hold or list AMD's and Intel's GPUs."""
+    rocm: Image = "docker.io/rocm/dev-ubuntu-24.04:7.2.4"
+    """For AMD's GPUs. It needs `amd-smi`, hipRTC and Python."""
     intel_compute: Image = "docker.io/intel/oneapi-runtime:2025.3.1-0-devel-ubuntu24.04"
-    """For `dra.intel_compute`."""
+    """For `intel.compute` and `dra.intel_compute`."""
 
 
 class Runtime(Section):

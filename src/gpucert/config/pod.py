@@ -15,6 +15,8 @@ from gpucert.common.errors import BadUsage
 from gpucert.config.values import Image, Name, Section, numbers_are_numbers
 
 GPU = "nvidia.com/gpu"
+GPUS = (GPU, "amd.com/gpu")
+"""What a pod may ask for. The run puts in the name under which each node offers that vendor's."""
 _SET_BY_THE_RUN = ("NVIDIA_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "SLOTS", "KERNEL_SECONDS", "HOLD_SECONDS")
 _WIELDS_POWER = re.compile(r"(gpucert\.io|cdi\.k8s\.io|apparmor\.security\.beta\.kubernetes\.io)/|/priority-class$")
 """Labels and annotations that steer the clean-up, add devices, lift confinement, or let a queue preempt."""
@@ -137,8 +139,10 @@ class Resources(_Part):
         for name, amount in (*self.limits.items(), *self.requests.items()):
             if name.startswith("nvidia.com/") and name != GPU:
                 raise ValueError(f"ask for {GPU} in place of {name}: the run puts in what each node offers")
-            if name == GPU and not (amount.isdecimal() and int(amount)):
-                raise ValueError(f"{GPU} must be a whole number above 0")
+            if re.fullmatch(r"amd\.com/[a-z]px_nps\d", name):
+                raise ValueError(f"ask for {GPUS[1]} in place of {name}: the run puts in what each node offers")
+            if name in GPUS and not (amount.isdecimal() and int(amount)):
+                raise ValueError(f"{name} must be a whole number above 0")
             if parse_quantity(amount) > parse_quantity(self.limits.get(name, amount)):
                 raise ValueError(f"the request for {name} is above its limit")
         return self
@@ -243,9 +247,14 @@ class OwnPod(_Part):
         return self.container.image
 
     @property
+    def resource(self) -> str:
+        resources = self.container.resources or Resources()
+        return next((each for each in GPUS if each in resources.limits | resources.requests), GPU)
+
+    @property
     def gpus(self) -> int:
         resources = self.container.resources or Resources()
-        return int(resources.limits.get(GPU) or resources.requests.get(GPU) or 1)
+        return int((resources.requests | resources.limits).get(self.resource, 1))
 
     @property
     def names_other_objects(self) -> bool:

@@ -249,7 +249,7 @@ class _Discovery:
                     daemon_sets=tuple(each for each, lacking in lacks if not lacking),
                     shunned_by=tuple((each.role, f"{each.name} wants {', '.join(why)}") for each, why in lacks if why),
                 )
-                yield name, node
+                yield name, node.led_by(next((x for x in node.vendors if registry.named(x).leads(node)), node.lead))
                 for image in dig(obj, "status", "images", default=[]):
                     self._image_sizes.update(dict.fromkeys(image.get("names") or [], image.get("sizeBytes", 0)))
         for name in () if self._only else sorted(set(selection.names) - set(names)):

@@ -35,7 +35,7 @@ class GpuNode(NodeShortcuts):
     """An autoscaler is removing it."""
     taints: tuple[Obj, ...]
     resources: tuple[Resource, ...]
-    """The default vendor's."""
+    """Those of its `lead`."""
     system: Mapping[str, str]
     """`status.nodeInfo`: kernel, kubelet and runtime versions."""
     disk_pressure: bool = False
@@ -50,7 +50,9 @@ class GpuNode(NodeShortcuts):
     expected: tuple[str, ...] = ()
     """Those that expect it to offer some."""
     further_resources: tuple[Resource, ...] = ()
-    """Those of every vendor but the default one."""
+    """Those of every vendor but the `lead`."""
+    lead: str = DEFAULT_VENDOR
+    """The vendor whose GPUs the shared probes and checks are about: the first of `vendors` that `leads`."""
     devices: tuple[Device, ...] = ()
     """What its ResourceSlices offer."""
     annotations: Mapping[str, str] = field(default_factory=dict)
@@ -105,7 +107,7 @@ class GpuNode(NodeShortcuts):
 
     @property
     def every_resource(self) -> list[Resource]:
-        """`resources`, `advertised` and `plugin` are the default vendor's alone."""
+        """`resources` and `advertised` are the lead's alone."""
         return [*self.resources, *self.further_resources]
 
     def resources_of(self, vendor: str) -> list[Resource]:
@@ -120,8 +122,22 @@ class GpuNode(NodeShortcuts):
 
     def with_resources(self, every: Iterable[Resource]) -> "GpuNode":
         """With these as `every_resource`."""
-        default, further = _by_default_vendor(list(every))
-        return replace(self, resources=default, further_resources=further)
+        own, further = _split(list(every), self.lead)
+        return replace(self, resources=own, further_resources=further)
+
+    def led_by(self, vendor: str) -> "GpuNode":
+        """As the shared probes need it, in order to test this vendor's GPUs."""
+        return self if vendor == self.lead else replace(self, lead=vendor).with_resources(self.every_resource)
+
+    @property
+    def cards(self) -> int:
+        """The lead's physical GPUs."""
+        return self.gpus_of(self.lead)
+
+    @property
+    def counts_due(self) -> dict[str, int]:
+        """How many of those each label says that it has."""
+        return registry.named(self.lead).counts_due(self)
 
     def with_amounts_of(self, live: "GpuNode") -> "GpuNode":
         """With what a later Node object says of its extended resources."""
@@ -163,7 +179,7 @@ class GpuNode(NodeShortcuts):
         """Other vendors' GPUs, which no probe can test."""
 
         def is_a_further_gpu(name: str) -> bool:
-            namesakes = [each for each in self.further_resources if each.vendor in name]
+            namesakes = [x for x in self.every_resource if x.vendor != DEFAULT_VENDOR and x.vendor in name]
             if names.is_foreign(name):
                 return not any(each.claimed for each in namesakes)  # a DRA driver publishes all of its vendor's cards
             return DEFAULT_VENDOR not in self.vendors and not namesakes and names.sounds_like_a_gpu(name)
@@ -220,6 +236,7 @@ class GpuNode(NodeShortcuts):
             self.product or self.labels.get(INSTANCE_TYPE) or self.name,
             tuple((each.name, each.sharing) for each in (*self.advertised, *self.further_resources)),
             tuple(filter(None, (registry.named(each).driver_version(self) for each in self.vendors))),
+            any(each.devices > self.cards for each in self.advertised),  # its cards are partitioned
             self.system.get("kubeletVersion"),
             self.system.get("containerRuntimeVersion"),
         )
@@ -239,7 +256,7 @@ def parse_node(node: Obj, known: ResourceNames = USUAL_NAMES) -> GpuNode:
     extras += [Resource(HUGE_PAGES, pages, pages, Sharing(), registry.OTHER)] if pages else []
     for vendor in registry.known():
         extended = vendor.described(extended, node)
-    default, further = _by_default_vendor([each for each in extended if each.vendor != registry.OTHER])
+    default, further = _split([each for each in extended if each.vendor != registry.OTHER], DEFAULT_VENDOR)
     rest = [each for each in extended if each.capacity and each.vendor == registry.OTHER]
     rest = [
         each for each in rest if not names.is_no_gpu(each.name) and (each.allocatable or names.is_foreign(each.name))
@@ -269,10 +286,10 @@ def parse_node(node: Obj, known: ResourceNames = USUAL_NAMES) -> GpuNode:
     )
 
 
-def _by_default_vendor(resources: list[Resource]) -> tuple[tuple[Resource, ...], tuple[Resource, ...]]:
+def _split(resources: list[Resource], vendor: str) -> tuple[tuple[Resource, ...], tuple[Resource, ...]]:
     """Its own, and the others'."""
-    own = tuple(each for each in resources if each.vendor == DEFAULT_VENDOR)
-    return own, tuple(each for each in resources if each.vendor != DEFAULT_VENDOR)
+    own = tuple(each for each in resources if each.vendor == vendor)
+    return own, tuple(each for each in resources if each.vendor != vendor)
 
 
 __getattr__ = compat.former_names(__name__)

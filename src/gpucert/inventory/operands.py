@@ -38,12 +38,15 @@ class Part:
     """An init container in which it only waits for other parts, so that its log says nothing."""
     standalone: bool = False
     """It has no DaemonSet."""
+    image: str | None = None
+    """Found in the image of its first container, where the user chooses its name."""
 
 
 class _Parts:
     def __init__(self, vendors: tuple["Vendor", ...]) -> None:
         self.by_role = {part.role: part for each in vendors for part in each.parts}
         self.any = re.compile("|".join(each.pattern for each in self.by_role.values()))
+        self.images = {role: re.compile(each.image) for role, each in self.by_role.items() if each.image}
         self.standalone = [re.compile(each.pattern) for each in self.by_role.values() if each.standalone]
 
 
@@ -58,6 +61,10 @@ def role_of(obj: Obj) -> Role | None:
     """Of a pod or a DaemonSet. Its name goes first, since a Helm chart gives all of its pods the same labels."""
     labels, parts = labels_of(obj), _parts_of(registry.known())
     names = [name_of(obj), *(labels.get(key, "") for key in ("app.kubernetes.io/component", "app", "name", "k8s-app"))]
+    containers = dig(obj, "spec", "template", default=obj).get("spec", {}).get("containers")
+    image = containers[0].get("image", "") if containers else ""
+    if role := next((role for role, pattern in parts.images.items() if pattern.search(image)), None):
+        return role
     for name in (each for each in names if "node-feature-discovery" not in names[0] and parts.any.search(each)):
         return next(role for role, part in parts.by_role.items() if re.search(part.pattern, name))
     return None

@@ -90,6 +90,8 @@ class Fit:
     older_image: bool = False
     pulled: frozenset[str] = frozenset()
     """The large images that it has."""
+    groups: tuple[int, ...] = ()
+    """Those in which a pod must be in order to open the GPUs' devices."""
 
     def pods_for(self, slots: int) -> list[int]:
         """The slots of each of the fewest pods that hold this many."""

@@ -49,7 +49,7 @@ def named(name: str) -> "Vendor":
 
 def kernel_checks() -> set[str]:
     """A GPU counts as tested by what these judge."""
-    return {each.kernel_check for each in known() if each.kernel_check}
+    return {check for each in known() for check in (each.kernel_check, *each.further_kernel_checks) if check}
 
 
 def register(vendor: "Vendor") -> None:

@@ -27,8 +27,6 @@ _TENANTS_USE_MPS = _function("nvidia.cards", "tenants_use_mps")
 
 class NodeShortcuts:
     nvidia: bool = _computed_by("nvidia.cards", "present")
-    cards: int = _computed_by("nvidia.cards", "count")
-    counts_due: dict[str, int] = _computed_by("nvidia.cards", "counts_due")
     labelled_count: int | None = _computed_by("nvidia.cards", "labelled_count")
     labelled_driver: str | None = _computed_by("nvidia.cards", "labelled_driver")
     has_mig: bool = _computed_by("nvidia.cards", "has_mig")

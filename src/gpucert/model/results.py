@@ -142,6 +142,11 @@ class Gpu(BaseModel):
     ecc_mode: str | None = None
     power_limit_w: float | None = None
     vbios: str | None = None
+    vendor: str | None = None
+    """As reports name it."""
+    serial: str | None = None
+    part_number: str | None = None
+    bus_id: str | None = None
 
 
 class Sighting(BaseModel):

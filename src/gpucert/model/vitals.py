@@ -23,12 +23,16 @@ class Vitals:
     model: str = ""
     pods: tuple[str, ...] = ()
     """Those that the metrics attribute it to, as `namespace/name`."""
+    parts: int = 1
+    """How many partitions of it have series, where resources count those."""
     errors: tuple[ErrorEvent, ...] | None = None
     uncorrected_ecc: int | None = None
     remap_failed: bool | None = None
     remap_pending: bool | None = None
     slowdowns: tuple[str, ...] | None = None
     temperature_c: float | None = None
+    hot_c: float = 88
+    """Data-centre cards begin to slow themselves at about this."""
     clock_mhz: float | None = None
     power_w: float | None = None
     utilisation: float | None = None

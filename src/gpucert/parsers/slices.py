@@ -52,7 +52,9 @@ class Device:
 
     @property
     def pci_address(self) -> str | None:
-        return self.attributes.get("resource.kubernetes.io/pciBusID") or self.attributes.get("pciAddress")
+        """Of the card, also for a partition."""
+        keys = ("resource.kubernetes.io/pciBusID", "pciAddress", "pciAddr", "parentPciAddr")
+        return next(filter(None, map(self.attributes.get, keys)), None)
 
     @property
     def problems(self) -> list[str]:

@@ -65,6 +65,8 @@ class GpuStatus:
     pcie_replays: int | None = None
     temperature_limit_c: float | None = None
     """From which it slows."""
+    serial: str | None = None
+    part_number: str | None = None
     nvlinks: Links | None = None
     """The XML has neither this nor those below. The survey adds them."""
     nvlinks_of_peers: int = 0
@@ -152,6 +154,8 @@ def _gpu(gpu: Element, driver: str) -> GpuStatus:
         if left is None or temperature is None
         else temperature + left,
         vbios=_text(gpu, "vbios_version"),
+        serial=_text(gpu, "serial"),
+        part_number=_text(gpu, "board_part_number"),
         pcie_replays=None if replays is None else int(replays),
         utilisation_percent=_number(gpu, "utilization/gpu_util"),
         power_w=_number(gpu, *(at + tag for at in power for tag in ("instant_power_draw", "power_draw"))),

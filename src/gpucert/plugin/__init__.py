@@ -13,6 +13,7 @@ import pytest
 
 import gpucert.fixtures
 import gpucert.suites
+from gpucert.checks import KERNEL
 from gpucert.common import options
 from gpucert.plugin import controller, hookspecs, workers
 
@@ -59,6 +60,7 @@ def pytest_cmdline_main(config: pytest.Config) -> int | None:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "gpucert: set by Suite.check")
+    config.addinivalue_line("markers", f"{KERNEL}: a check that computes on each GPU, whoever made it")
     config.addinivalue_line("markers", "gpucert_each: set by for_each")
 
 

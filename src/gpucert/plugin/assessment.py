@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import pytest
@@ -16,6 +16,7 @@ from gpucert.model.outcomes import (
     Blocked,
     ClusterFault,
     CouldNotAsk,
+    Finding,
     NotApplicable,
     Outcome,
     Problem,
@@ -41,6 +42,8 @@ class Assessment:
     """What ends only the test, and not whoever calls it."""
     rounds: list[Rounds[object]] = field(default_factory=list)
     """Of the fleet probes that the test took."""
+    nodes: Mapping[str, GpuNode] = field(default_factory=dict)
+    """Those that a check of the cluster may blame."""
     of_nodes: dict[str, Problem | None] = field(default_factory=dict, init=False)
     """What the test itself concluded of their nodes."""
     concluded: bool = field(default=False, init=False)
@@ -137,8 +140,13 @@ class Assessment:
             finding = finding or rules.match(str(problem), "probe", vendor) or self.check.finding
             first = (culprits[0].finding if culprits else None) or finding
             self.result.layer = self.result.layer or (first.layer if first else "unknown")
-        if finding:
-            finding = rules.weighed(finding, self.node, vendor)
+
+        def advised(found: Finding, name: str | None, its_gpu: str | None) -> Finding:
+            blamed = None if self.node else self.nodes.get(name or "")
+            return rules.weighed(
+                found, self.node or blamed, rules.whose(problem, blamed, its_gpu, vendor) if blamed else vendor
+            )
+
         self.result.gpus |= {
             each.gpu: GpuOutcome(outcome="failed", message=each.evidence) for each in culprits if each.gpu
         }
@@ -151,12 +159,17 @@ class Assessment:
             )
         if finding and culprits:
             self.suspicions += [
-                Suspicion(**each._replace(finding=each.finding or finding)._asdict()) for each in culprits
+                Suspicion(**each._replace(finding=advised(each.finding or finding, each.node, each.gpu))._asdict())
+                for each in culprits
             ]
         elif finding:
             self.suspicions += [
                 Suspicion(
-                    finding=finding, evidence=str(problem), node=node, gpu=each, blocked=isinstance(problem, Blocked)
+                    finding=advised(finding, node, each),
+                    evidence=str(problem),
+                    node=node,
+                    gpu=each,
+                    blocked=isinstance(problem, Blocked),
                 )
                 for node in getattr(problem, "nodes", ()) or nodes
                 for each in getattr(problem, "gpus", ()) or [gpu]

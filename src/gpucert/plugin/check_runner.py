@@ -71,7 +71,9 @@ class CheckRunner:
             stands_for=item.stash.get(STANDS_FOR, []),
         )
         about = self._plan.cluster.nodes.get(node or "")
-        item.stash[ASSESSMENT] = Assessment(check, result, [], about, (BaseException,), self._observer.rounds)
+        item.stash[ASSESSMENT] = Assessment(
+            check, result, [], about, (BaseException,), self._observer.rounds, self._plan.cluster.nodes
+        )
         CURRENT.set((result, None))
         self._started = time.monotonic()
         return (yield)
@@ -85,7 +87,7 @@ class CheckRunner:
                 raise CouldNotAsk(self.abandoned)
             if problem := self._plan.reach.withdrawn(self._plan.cluster.nodes[node]):
                 raise problem
-        if (check := check_of(item)) and check.probe:
+        if (check := check_of(item)) and isinstance(check.probe, str):
             self._observer.allowed(check.probe)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)

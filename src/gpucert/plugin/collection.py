@@ -9,7 +9,8 @@ from typing import NamedTuple, TypeVar
 
 import pytest
 
-from gpucert.checks import Check
+from gpucert.checks import KERNEL, Check
+from gpucert.inventory import registry
 from gpucert.inventory.node import GpuNode
 from gpucert.model.outcomes import NotApplicable, Problem
 from gpucert.plugin.inputs import RunInputs
@@ -21,6 +22,7 @@ from gpucert.run.plan import Plan
 T = TypeVar("T")
 
 _CHECK = pytest.StashKey[Check]()
+_PROBE = pytest.StashKey[str]()
 HALTED = pytest.StashKey[Problem]()
 """How an item ends, where that is known before it runs. No probe runs for its sake."""
 
@@ -60,7 +62,8 @@ def needs_of(item: pytest.Item) -> list[str]:
     if HALTED in item.stash:
         return []
     check = check_of(item)
-    return [*getattr(item, "fixturenames", ()), *([check.probe] if check and check.probe else [])]
+    named = item.stash.get(_PROBE, check and check.probe)
+    return [*getattr(item, "fixturenames", ()), *([named] if isinstance(named, str) else [])]
 
 
 def nodes_for(item: pytest.Item, nodes: Mapping[str, GpuNode]) -> list[str]:
@@ -180,6 +183,10 @@ class Collection:
         plan = self._plan
         return plan.triage or any(x.marks.failures or plan.reach.is_busy(x) for x in plan.cluster.nodes.values())
 
+    @functools.cached_property
+    def _kernel_checks(self) -> set[str]:
+        return registry.kernel_checks()
+
     def pytest_configure(self, config: pytest.Config) -> None:
         config.pluginmanager.register(self._own_tests)
 
@@ -225,6 +232,10 @@ class Collection:
             self.gate.append(item)
         else:
             item.add_marker(self._marker(item.config, check))
+            if check.id in self._kernel_checks:
+                item.add_marker(KERNEL)
+            if callable(check.probe) and (node := node_of(item)):
+                item.stash[_PROBE] = check.probe(self._plan.cluster.nodes[node])
             item.extra_keyword_matches.add(check.id)
             if (node := node_of(item)) and (others := self.subjects(check).get(node)):
                 item.stash[STANDS_FOR] = others

@@ -15,7 +15,9 @@ def count(node: GpuNode, sightings: list[Sighting], vendors: Collection[str] | N
     for vendor in dict.fromkeys(each.vendor for each in sightings):
         own = [each for each in sightings if each.vendor == vendor]
         seen = sorted((gpu for each in own for gpu in each.gpus), key=lambda gpu: (gpu.uuid, gpu.tested))
-        merged = {gpu.uuid: gpu for gpu in seen}
+        merged = {
+            gpu.uuid: gpu if gpu.vendor else gpu.model_copy(update={"vendor": _title(node, vendor)}) for gpu in seen
+        }
         found[vendor] = max(len(merged), *(each.gpus_found for each in own))
         gpus |= merged
     holders = [holder for each in sightings for holder in each.holders] if sightings else node.holders

@@ -9,6 +9,7 @@ from gpucert import compat, scrub
 from gpucert.common.text import excerpt
 from gpucert.diagnosis import findings, rules
 from gpucert.diagnosis.rules import explain
+from gpucert.inventory import registry
 from gpucert.inventory.node import Fit, GpuNode, Resource
 from gpucert.kube import watch
 from gpucert.kube.client import Api, ApiError
@@ -65,7 +66,8 @@ class ProbeContext(NodeWatch):
 
     def manifest(self, *layers: str | Obj, resource: Resource, slots: int = 1, role: str = "probe") -> Obj:
         """A pod for this node, from files of `manifests/probes/` and patches. `role` picks its priority class."""
-        template = manifest.layered(layers)
+        own = registry.named(resource.vendor).layers
+        template = manifest.layered(own.get(each, each) if isinstance(each, str) else each for each in layers)
         self._image_key, self.vendor = manifest.image_key(template, self.node), resource.vendor
         if resource.claimed and slots:
             template = merged(template, self.claim(resource, slots))

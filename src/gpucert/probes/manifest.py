@@ -34,6 +34,8 @@ def layered(layers: Iterable[str | Obj]) -> Obj:
 
 def image_key(template: Obj, node: GpuNode | None = None) -> str:
     key = str(template["spec"]["containers"][0]["image"])
+    if node and key == "vectoradd":
+        key = registry.named(node.lead).small_image
     return FALLBACK_IMAGE if key == "vectoradd" and node and node.fit.older_image else key
 
 
@@ -60,6 +62,7 @@ def pod(site: Site, node: GpuNode, what: str, template: Obj, resource: Resource,
                 "volumes": [{"name": "scripts", "configMap": {"name": space.name("scripts")}}],
             }
         },
+        _in_groups(template, node.fit.groups),
         *(vendor.pod_patch(node, resource, slots, template, config) for vendor in registry.known()),
         scrub.foreign(config.patches.pod),
         {
@@ -78,6 +81,11 @@ def pod(site: Site, node: GpuNode, what: str, template: Obj, resource: Resource,
     for limit_range in space.limit_ranges:
         result = merged(result, container_patch(resources=_within(result["spec"]["containers"][0], limit_range)))
     return result
+
+
+def _in_groups(template: Obj, groups: tuple[int, ...]) -> Obj:
+    own = dig(template, "spec", "securityContext", "supplementalGroups", default=[])
+    return {"spec": {"securityContext": {"supplementalGroups": sorted({*own, *groups})}}} if groups else {}
 
 
 def hold_seconds(site: Site) -> int:

@@ -5,7 +5,7 @@ import hashlib
 from kubernetes.utils.quantity import parse_quantity
 
 from gpucert import scrub
-from gpucert.config.pod import GPU, OwnPod, Resources
+from gpucert.config.pod import OwnPod, Resources
 from gpucert.kube import templates
 from gpucert.kube.objects import Obj
 from gpucert.probes.manifest import container_patch
@@ -23,7 +23,7 @@ def layers(pod: OwnPod) -> list[Obj]:
     own = scrub.foreign(container.as_written()) | {
         "env": home + [scrub.foreign(each.as_written()) for each in container.env],
         "volumeMounts": mounts,
-        "resources": _resources(container.resources or Resources()),
+        "resources": _resources(container.resources or Resources(), pod.resource),
     }
     volumes = [scrub.foreign(each.as_written()) | {"name": f"own-{each.name}"} for each in pod.spec.volumes]
     return [
@@ -34,13 +34,13 @@ def layers(pod: OwnPod) -> list[Obj]:
     ]
 
 
-def _resources(own: Resources) -> Obj:
+def _resources(own: Resources, gpu: str) -> Obj:
     """CPU and memory are those of any workload, unless the manifest has its own. The run adds the GPUs."""
     usual = templates.probe("workload")["spec"]["containers"][0]["resources"]
     requests, limits = usual["requests"] | own.limits | own.requests, dict(own.limits)
     for name in usual["limits"].keys() - limits.keys():
         limits[name] = max(usual["limits"][name], requests[name], key=parse_quantity)
-    return {"requests": requests | {GPU: None}, "limits": limits | {GPU: None}}
+    return {"requests": requests | {gpu: None}, "limits": limits | {gpu: None}}
 
 
 def fingerprint(pod: OwnPod) -> str:

@@ -51,7 +51,9 @@ def show(
             demand.gpus * max(demand.seconds, demand.seconds_alone * (plan.profile == "benchmark"))
             for _, demand in fitting
         )
-        images.update({config.image(probe.image): None for probe, _ in fitting})
+        lead = registry.named(node.lead)
+        keys = (key for probe, _ in fitting for key in lead.images.get(probe.image, (probe.image,)))
+        images.update(dict.fromkeys(map(config.image, keys)))
         offered = [each for each in node.every_resource if each.allocatable]
         free = ", ".join(f"{node.free(each)} of {each.allocatable} {each.name} free" for each in offered)
         probes = [f"{probe.name} ({_cost(demand, config.limits)})" for probe, demand in wanted]

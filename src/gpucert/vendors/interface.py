@@ -1,5 +1,6 @@
 """What the engine asks of a vendor. The defaults suit a plain device plugin or DRA driver."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -7,13 +8,17 @@ from gpucert.config import Config
 from gpucert.config.platform import ResourceNames
 from gpucert.diagnosis import findings, stack
 from gpucert.diagnosis.messages import Rule
+from gpucert.inventory import registry
 from gpucert.inventory.node import GpuNode, PluginPod, Resource
 from gpucert.inventory.operands import DaemonSet, Operand, Part, Role
 from gpucert.inventory.stack import Lookup, Policy
 from gpucert.kube.objects import Kind, Obj, condition, labels_of, name_of
-from gpucert.model.outcomes import ClusterFault, Finding
+from gpucert.model.outcomes import ClusterFault, Finding, Layer
 from gpucert.model.results import Gpu
+from gpucert.parsers.render_nodes import RenderGpu
 from gpucert.parsers.slices import Device
+from gpucert.parsers.smi_xml import GpuStatus
+from gpucert.parsers.transcript import Command
 from gpucert.vendors.telemetry import Telemetry
 
 
@@ -25,8 +30,18 @@ class Vendor:
     kernel_check = ""
     """The id of the check that judges its light probe. A GPU counts as tested by that."""
 
+    further_kernel_checks: Sequence[str] = ()
+    """For its other ways to offer a GPU."""
     small_image = "shell"
     """The key of `images` for a pod that only needs a shell. It is best one that its nodes have anyway."""
+
+    # For the shared probes, on the nodes that it `leads`.
+    layers: Mapping[str, str] = {}
+    """Its own files of `manifests/probes/`, in place of `survey` and `load`."""
+    images: Mapping[str, Sequence[str]] = {}
+    """The keys of `images` that those probes then pull, by the key that they declare."""
+    reads_health = False
+    """Its survey gives what the suite `driver` judges, and runs a kernel."""
 
     # Names. Each pattern is a regular expression.
 
@@ -63,14 +78,24 @@ class Vendor:
     """The messages of an image that was built for another GPU or driver."""
     advice: Mapping[Finding, str] = {}
     """Its own next steps for the engine's findings."""
+    tools = ""
+    """What gives away a next step that is written for its GPUs."""
+    layer_advice: Mapping[Layer | None, str] = {None: "On {node}: dmesg"}
+    """In place of one that is written for another vendor's. None stands for any other layer."""
+    support_commands: Sequence[str] = ()
+    """What its support asks for, and only root on the host can run."""
     telemetry: Telemetry | None = None
-    """How `triage` reads its exporter."""
+    """How `metrics` and `triage` read its exporter."""
 
     # Discovery
 
     def expects(self, obj: Obj, daemon_sets: Sequence[DaemonSet], known: ResourceNames) -> bool:
         """Whether a Node should offer its GPUs. `daemon_sets` are those of the whole cluster."""
         return any(labels_of(obj).get(key) == value for key, value in self.labels.items())
+
+    def leads(self, node: GpuNode) -> bool:
+        """Whether the shared probes and checks can test its GPUs on this node."""
+        return False
 
     def sets_aside(self, obj: Obj) -> str | None:
         """Why no run tests the GPUs of a Node that is not expected to offer any."""
@@ -104,6 +129,10 @@ class Vendor:
         """The cards of a node of its own, as far as the API tells."""
         return max(1, sum(each.devices for each in node.resources_of(self.name)))
 
+    def counts_due(self, node: GpuNode) -> dict[str, int]:
+        """How many cards each label says that the node has."""
+        return {}
+
     def count_is_sure(self, node: GpuNode) -> bool:
         return any(each.capacity for each in node.resources_of(self.name))
 
@@ -124,6 +153,14 @@ class Vendor:
 
     def driver_version(self, node: GpuNode, seen: Sequence[Gpu] = ()) -> str | None:
         return seen[0].driver if seen else None
+
+    def is_meant_by(self, rule: str) -> bool:
+        """Whether `expect.driver` is about its driver."""
+        return True
+
+    def statuses(self, commands: Mapping[str, Command], listed: Sequence[RenderGpu]) -> list[GpuStatus]:
+        """Each card's health record, from a survey that lists render nodes."""
+        return [each.status for each in listed]
 
     def operator_version(self, node: GpuNode) -> str | None:
         return None
@@ -167,4 +204,7 @@ class Vendor:
 
     def advised(self, finding: Finding, node: GpuNode | None) -> Finding:
         """The finding with its own next step. There is no node for a fault of the whole cluster."""
-        return replace(finding, next_step=self.advice[finding]) if finding in self.advice else finding
+        step = self.advice.get(finding, finding.next_step)
+        if any(x.tools and x.name != self.name and re.search(x.tools, step, re.IGNORECASE) for x in registry.known()):
+            step = self.layer_advice.get(finding.layer) or self.layer_advice[None]
+        return replace(finding, next_step=step)

@@ -7,6 +7,7 @@ from gpucert.inventory.node import GpuNode
 from gpucert.inventory.operands import Operand, Role
 from gpucert.model.outcomes import Finding
 from gpucert.model.vitals import Vitals
+from gpucert.parsers.dcgm_metrics import Series
 from gpucert.parsers.exposition import Sample
 
 Past = Mapping[str, Sequence[Sample]]
@@ -22,6 +23,22 @@ class Telemetry(ABC):
 
     @abstractmethod
     def port(self, exporter: Operand) -> int: ...
+
+    def interval(self, exporter: Operand) -> float:
+        """The seconds between its readings."""
+        return 30
+
+    def attributes(self, exporter: Operand) -> bool:
+        """Whether its series name the pod that holds a GPU."""
+        return True
+
+    def series(self, node: GpuNode, page: str, serials: Mapping[str, str]) -> dict[str, list[Series]]:
+        """By card, for the suite `metrics`. `serials` has the UUID of each serial number that probes have seen."""
+        return {}
+
+    def names_cards(self, keys: Iterable[str]) -> bool:
+        """Whether these keys of `series` are what probes know the cards by."""
+        return True
 
     @abstractmethod
     def look_back(self, matchers: str, seconds: int) -> dict[str, str]:

@@ -105,8 +105,8 @@ def choose(
 
     `driver` overrules `cuda_version`, since a pod may report the CUDA of its image's compatibility libraries.
     """
-    if tool in config.images.model_fields_set:
-        return Choice(tool, users_own=True)
+    if (users_own := tool in config.images.model_fields_set) or tool not in CHOICES:
+        return Choice(tool, users_own)
     cuda = cuda_of(driver) or (tuple(map(int, cuda_version.split("."))) if cuda_version else _NEW)
     computes = _computes(node, models)
     for each in () if any(_JETSON in model for model in models) else CHOICES[tool]:

@@ -54,8 +54,8 @@ def compared(order: ExpectedMachine, gpu: GpuStatus) -> Iterator[Comparison]:
     if order.model:
         yield Comparison("model", order.model, gpu.name, fnmatchcase(_plain(gpu.name), _plain(order.model)))
     if order.driver:
-        holds = Version(gpu.driver_version) in driver_specifier(order.driver)
-        yield Comparison("driver", order.driver, gpu.driver_version, holds)
+        holds = bool(gpu.driver_version) and Version(gpu.driver_version) in driver_specifier(order.driver)
+        yield Comparison("driver", order.driver, gpu.driver_version or None, holds)
     if order.memory:
         yield _at_least("memory", order.memory, gpu.memory_mib, " MiB", MEMORY_SHOWN)
     if order.pcie_width:

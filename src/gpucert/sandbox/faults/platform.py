@@ -14,9 +14,9 @@ _NEEDS: dict[str, Callable[[Machine], object]] = {
     "an exporter": lambda machine: machine.has_exporter,
     "shared GPUs": lambda machine: machine.sharing,
     "HAMi": lambda machine: machine.stack == "hami",
-    "an Intel GPU": lambda machine: machine.intel_gpus,
+    "an Intel GPU": lambda machine: machine.intel_gpus or machine.vendor == "intel",
     "NVIDIA's DRA driver": lambda machine: machine.stack == "dra",
-    "a DRA driver": lambda machine: machine.stack == "dra" or machine.intel_gpus,
+    "a DRA driver": lambda machine: machine.stack.endswith("dra") or machine.intel_gpus,
 }
 
 

@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from gpucert.common.yamlfile import Strict
 from gpucert.sandbox.model.captured import ReplayGpuState, ReplayMachine
 from gpucert.sandbox.model.network import NetworkMachine
+from gpucert.sandbox.model.other_vendors import DEFAULTS, PARTITIONS, OtherVendorsMachine
 from gpucert.sandbox.model.platform import PlatformMachine
 from gpucert.sandbox.model.workloads import WorkloadGpuState, WorkloadMachine
 
@@ -26,10 +27,28 @@ class Card:
     mig: bool = False
     nvlinks: int = 0
     pcie_generation: int = 4
+    vendor: str = "nvidia"
+    device_id: str = ""
+    """Of an AMD or Intel card. Their `compute` is KFD's target version, `mig` partitioning, and `family` the driver."""
 
 
 CardName = Literal[
-    "a100", "h100", "h100-pcie", "l40s", "t4", "rtx-2080", "a100-vgpu", "gb10", "v100", "l4", "b300", "rtx-6000-ada"
+    "a100",
+    "h100",
+    "h100-pcie",
+    "l40s",
+    "t4",
+    "rtx-2080",
+    "a100-vgpu",
+    "gb10",
+    "v100",
+    "l4",
+    "b300",
+    "rtx-6000-ada",
+    "mi300x",
+    "mi210",
+    "flex-170",
+    "b580",
 ]
 CARDS: dict[CardName, Card] = {
     "a100": Card("NVIDIA A100-SXM4-40GB", "ampere", "8.0", 40960, 400, mig=True, nvlinks=12),
@@ -44,6 +63,20 @@ CARDS: dict[CardName, Card] = {
     "l4": Card("NVIDIA L4", "ada-lovelace", "8.9", 23034, 72),
     "b300": Card("NVIDIA B300 SXM6 AC", "blackwell", "10.3", 275040, 1100, mig=True, nvlinks=18, pcie_generation=5),
     "rtx-6000-ada": Card("NVIDIA RTX 6000 Ada Generation", "ada-lovelace", "8.9", 46068, 300),
+    "mi300x": Card(
+        "AMD Instinct MI300X",
+        "amdgpu",
+        "90402",
+        196592,
+        750,
+        mig=True,
+        pcie_generation=5,
+        vendor="amd",
+        device_id="74a1",
+    ),
+    "mi210": Card("AMD Instinct MI210", "amdgpu", "90010", 65520, 300, vendor="amd", device_id="740f"),
+    "flex-170": Card("Intel Data Center GPU Flex 170", "i915", "", 16384, 150, vendor="intel", device_id="56c0"),
+    "b580": Card("Intel Arc B580", "xe", "", 12288, 190, vendor="intel", device_id="e20b"),
 }
 
 
@@ -58,6 +91,7 @@ class GpuState(WorkloadGpuState, ReplayGpuState):
     on_bus: bool = True
     kernels: Literal["right", "wrong", "hang"] = "right"
     ecc_errors: int = 0
+    deferred_errors: int = 0
     row_remap: Literal["none", "pending", "failed"] = "none"
     sram_worn_out: bool = False
     repair: Literal["none", "pending", "impossible"] = "none"
@@ -114,7 +148,7 @@ class Device:
         return int((self.profile or ".0").partition("gb")[0].rpartition(".")[2]) * 19968 // 20
 
 
-class Machine(PlatformMachine, WorkloadMachine, NetworkMachine, ReplayMachine):
+class Machine(PlatformMachine, WorkloadMachine, NetworkMachine, OtherVendorsMachine, ReplayMachine):
     name: str = Field(pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$")
     copies: int | None = Field(default=None, ge=1, le=5000)
     """Stands for this many machines, named NAME-1 and so on."""
@@ -157,15 +191,26 @@ class Machine(PlatformMachine, WorkloadMachine, NetworkMachine, ReplayMachine):
     volumes: dict[str, str] = {}
     """The local folder behind each host path and each claim's name."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_its_vendors_defaults(cls, data: object) -> object:
+        return DEFAULTS.get(str(data.get("stack")).partition("-")[0], {}) | data if isinstance(data, dict) else data
+
     @model_validator(mode="after")
     def _states_have_cards(self) -> "Machine":
+        if self.board.vendor != self.vendor:
+            raise ValueError(f"the stack '{self.stack}' of {self.name} cannot drive the card '{self.card}'")
         if beyond := [index for index in self.states if not 0 <= index < self.gpus]:
             raise ValueError(f"{self.name} has {self.gpus} GPUs, and so none with the index {beyond[0]}")
         return self
 
     @property
+    def vendor(self) -> str:
+        return self.stack.partition("-")[0] if "-" in self.stack else "nvidia"
+
+    @property
     def has_exporter(self) -> bool:
-        return bool(self.gpus) and (self.exporter or self.stack == "operator")
+        return bool(self.gpus) and (self.exporter or self.stack.endswith("operator"))
 
     @property
     def board(self) -> Card:
@@ -177,12 +222,18 @@ class Machine(PlatformMachine, WorkloadMachine, NetworkMachine, ReplayMachine):
     def card_uuid(self, index: int) -> str:
         """The same in every run."""
         given = self.states[index].uuid if index in self.states else None
-        return given or f"GPU-{uuid.uuid5(uuid.NAMESPACE_DNS, f'{index}.{self.name}')}"
+        made_up = uuid.uuid5(uuid.NAMESPACE_DNS, f"{index}.{self.name}")
+        return given or f"GPU-{made_up if self.vendor == 'nvidia' else made_up.hex[:16]}"
 
     def devices(self) -> list[Device]:
         found = []
         for index in range(self.gpus):
             card, state = self.card_uuid(index), self.states.get(index) or GpuState()
+            if self.partition != "spx":
+                found += [
+                    Device(f"{card}.{n}", card, index, state, self.partition) for n in range(PARTITIONS[self.partition])
+                ]
+                continue
             made_up = (f"MIG-{uuid.uuid5(uuid.NAMESPACE_DNS, f'{n}.{card}')}" for n in range(len(state.mig)))
             found += [
                 Device(name, card, index, state, profile)

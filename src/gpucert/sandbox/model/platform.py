@@ -6,8 +6,10 @@ from pydantic import Field
 
 from gpucert.common.yamlfile import Strict
 
-Stack = Literal["static", "plugin", "operator", "gke", "hami", "dra"]
-"""What hands out the NVIDIA GPUs: a lone plugin pod, the plugin's Helm chart, the GPU Operator, and so on."""
+Stack = Literal[
+    "static", "plugin", "operator", "gke", "hami", "dra", "amd-plugin", "amd-operator", "amd-dra", "intel-plugin"
+]
+"""What hands out the GPUs: a lone plugin pod, the plugin's Helm chart, the GPU Operator, and so on."""
 
 
 class Sharing(Strict):

@@ -6,6 +6,7 @@ from pathlib import Path
 from gpucert.common import yamlfile
 from gpucert.common.errors import BadUsage, suggest
 from gpucert.sandbox.faults import FAULTS, ODDITIES
+from gpucert.sandbox.faults.other_vendors import FITTING
 from gpucert.sandbox.model import replay
 from gpucert.sandbox.model.machine import Scenario
 
@@ -29,7 +30,9 @@ def strike(scenario: Scenario, fault: str) -> None:
     known = FAULTS | ODDITIES
     if name not in known:
         raise BadUsage(f"unknown fault '{name}'; {suggest(name, known)}")
-    machines = {each.name: each for each in scenario.nodes if known[name].fits(each)}
+    machines = {
+        each.name: each for each in scenario.nodes if known[name].fits(each) and name in FITTING.get(each.vendor, known)
+    }
     if not machines:
         raise BadUsage(f"--fault {name}: the scenario has no GPU node with {known[name].needs}")
     node = node or ("gpu-2" if "gpu-2" in machines else next(iter(machines)))

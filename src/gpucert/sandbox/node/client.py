@@ -12,7 +12,7 @@ Obj = dict[str, Any]
 
 _STRATEGIC = {"Content-Type": "application/strategic-merge-patch+json"}
 _MERGE = {"Content-Type": "application/merge-patch+json"}
-_CUSTOM = "/apis/nvidia.com/"
+_CUSTOM = ("/apis/nvidia.com/", "/apis/amd.com/")
 """Custom resources take no strategic patch."""
 
 

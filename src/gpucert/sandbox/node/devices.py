@@ -1,4 +1,4 @@
-"""What the NVIDIA device plugin advertises and the kubelet's device manager hands out."""
+"""What the device plugin advertises and the kubelet's device manager hands out."""
 
 import itertools
 from collections import Counter
@@ -32,7 +32,13 @@ def slots(machine: Machine) -> list[Slot]:
     for device in machine.devices() if machine.plugin != "absent" else ():
         mixed = device.profile and machine.mig_strategy == "mixed"
         resource = f"nvidia.com/mig-{device.profile}" if mixed else "nvidia.com/gpu"
-        if machine.stack == "hami":
+        if machine.vendor == "amd":
+            named = machine.partitions_named and machine.board.mig
+            found.append(Slot(device.uuid, f"amd.com/{machine.partition}_nps1" if named else "amd.com/gpu", device))
+        elif machine.vendor == "intel":
+            resource = f"gpu.intel.com/{machine.board.family}"
+            found += [Slot(f"{device.uuid}-{n}", resource, device) for n in range(machine.shared_dev_num)]
+        elif machine.stack == "hami":
             found += [Slot(f"{device.uuid}-{n}", resource, device) for n in range(HAMI_SPLIT)]
         elif sharing := machine.stale_sharing or machine.sharing:
             resource += ".shared" if sharing.rename else ""
@@ -59,8 +65,8 @@ def healthy(machine: Machine, slot: Slot) -> bool:
 
 def plugin_log(machine: Machine) -> str:
     """Of a plugin that runs. It logs an error from NVML, and every device, as fast as the errors come."""
-    if machine.plugin_log:
-        return machine.plugin_log
+    if machine.plugin_log or machine.vendor != "nvidia":
+        return machine.plugin_log or ""
     lines = ["server.go:146] Registered device plugin for 'nvidia.com/gpu' with Kubelet"]
     lines.append("health.go:64] Ignoring the following XIDs for health checks: map[13:true 31:true 43:true 45:true]")
     marked = "server.go:279] '{0.resource}' device marked unhealthy: {0.id}".format

@@ -22,7 +22,7 @@ from gpucert.sandbox.node.images import Images
 from gpucert.sandbox.node.kubelet_server import KubeletServer
 from gpucert.sandbox.node.pod import PodWorker
 from gpucert.sandbox.node.worker import Worker
-from gpucert.sandbox.stack import daemon_sets, dra, fabric, gpu_operator, hami, tenants
+from gpucert.sandbox.stack import amd, custom, daemon_sets, dra, fabric, gpu_operator, hami, tenants
 from gpucert.sandbox.stack.operand import OperandWorker
 
 RENEW_SECONDS = 120
@@ -133,12 +133,29 @@ class Fleet:
             await self._create([(gpu_operator.POLICIES, gpu_operator.POLICY)])
             await gpu_operator.post_state(self._api, nodes)
             self._tasks.create_task(gpu_operator.reconcile(self._api, nodes))
+        if any(each.stack == "amd-operator" for each in scenario.nodes):
+            await self._install_device_config()
         return None
+
+    async def _install_device_config(self) -> None:
+        async def post(before: Obj | None) -> Obj:
+            return await amd.post_state(self._api, [(x.given, x.parts_ready) for x in self.nodes.values()], before)
+
+        async def reconcile(state: Obj) -> None:
+            while True:
+                await asyncio.sleep(0.2)
+                state = await post(state)
+
+        path, definition = custom.definition("amd.com", "v1alpha1", "deviceconfigs", "DeviceConfig")
+        await self._create([(custom.DEFINITIONS, definition)])
+        await self._until(path, bool)
+        await self._create([(amd.CONFIGS, amd.CONFIG)])
+        self._tasks.create_task(reconcile(await post(None)))
 
     async def _install_fabric(self) -> None:
         scenario, dra_path = self._scenario, dra.api_path(self._scenario.kubernetes)
         for path, definition in fabric.definitions(scenario):
-            await self._create([(fabric.DEFINITIONS, definition)])
+            await self._create([(custom.DEFINITIONS, definition)])
             await self._until(path, bool)
         await self._create(fabric.objects(scenario, dra_path))
         if any(each.clique for each in scenario.nodes):

@@ -13,6 +13,7 @@ from gpucert.sandbox.node.tools import STANDINS, install
 _UTILITIES = (
     "sh bash cat chmod cut date echo env false grep head ls mkdir rm sed sleep tail test timeout touch tr true wc yes"
 )
+_ROCM = "rocm/dev-"
 _WORKLOADS = {
     "rapidsai/base:": ("python3",),
     "tritonserver:": ("python3", "tritonserver"),
@@ -21,6 +22,7 @@ _WORKLOADS = {
     "/dcgm:": ("nv-hostengine", "dcgmi"),
     "nccl-tests:": ("all_reduce_perf", "nvbandwidth"),
     "/pytorch:": ("python3",),
+    _ROCM: ("python3", "amd-smi"),
 }
 """The programs of each workload's image, by a part of its name."""
 _WITH_MODULES = ("rapidsai/base:", "/pytorch:")
@@ -46,6 +48,7 @@ class Images:
                 (self.root / "bin" / name).symlink_to(path)
         install("nvidia-smi.sh", self.root / "driver/nvidia-smi")
         install("df.sh", self.root / "bin/df")
+        install("stat.sh", self.root / "bin/stat")
         install("nvidia-smi.sh", self.root / "mounted-driver/bin/nvidia-smi")
         install("nvidia-smi.sh", self.root / "mounted-driver/lib/nvidia-smi")
         install("vectoradd.sh", self.root / "cuda-samples/sample")
@@ -76,6 +79,8 @@ class Images:
         """
         path = os.pathsep.join([str(self.root / "lib"), *filter(os.path.isabs, sys.path)])
         python = f"PYTHONPATH={shlex.quote(path)} exec {shlex.quote(sys.executable)} -S"
+        if workload == _ROCM:
+            return f'#!/bin/sh\n{python} -m standins.{"hip" if name == "python3" else "amd_smi"} "$@"\n'
         if name != "python3":
             return f'#!/bin/sh\n{python} -m standins {name} "$@"\n'
         return f'#!/bin/sh\n{python} {"" if workload in _WITH_MODULES else "-I"} "$@"\n'

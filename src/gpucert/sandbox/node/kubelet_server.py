@@ -6,7 +6,7 @@ from pathlib import Path
 from aiohttp import WSMsgType, web
 
 from gpucert.sandbox.node.worker import Worker
-from gpucert.sandbox.stack import web_server
+from gpucert.sandbox.stack import amd, web_server
 from gpucert.sandbox.stack.daemon_sets import EXPORTER_PORT
 from gpucert.sandbox.stack.exporter import Exporter
 from gpucert.sandbox.stack.operand import OperandWorker
@@ -43,7 +43,8 @@ class KubeletServer:
         await socket.prepare(request)
         for channel in (_DATA, _ERROR):
             await socket.send_bytes(channel + port.to_bytes(2, "little"))
-        if isinstance(worker, OperandWorker) and worker.part.job == "exporter" and port == EXPORTER_PORT:
+        listening = amd.EXPORTER_PORT if worker.node.machine.vendor == "amd" else EXPORTER_PORT
+        if isinstance(worker, OperandWorker) and worker.part.job == "exporter" and port == listening:
             exporter = self._exporters.setdefault(worker, Exporter(worker.node))
 
             async def receive() -> bytes:

@@ -88,9 +88,10 @@ def status(machine: Machine, port: int, version: str) -> Obj:
     capacity = Counter(each.resource for each in slots)
     usable = Counter(each.resource for each in slots if devices.healthy(machine, each))
     host = {"cpu": str(machine.cpus), "memory": "512Gi", "ephemeral-storage": "1Ti", "pods": "110"}
+    monitoring = {f"gpu.intel.com/{machine.board.family}_monitoring": (1, 1)} if machine.vendor == "intel" else {}
     bare = {
         name: amounts
-        for name, amounts in (fabric.offers(machine) | (machine.offers or {})).items()
+        for name, amounts in (fabric.offers(machine) | monitoring | (machine.offers or {})).items()
         if name not in capacity
     }
     usable.update({name: allocatable for name, (_, allocatable) in bare.items()})

@@ -15,7 +15,7 @@ from gpucert.sandbox.node.container import Container
 from gpucert.sandbox.node.devices import AllocationFailed, NotAligned, plugin_log
 from gpucert.sandbox.node.emulated import Node, Occupant
 from gpucert.sandbox.node.worker import Worker, container_status, terminated, waiting
-from gpucert.sandbox.stack import cuda, dra, fabric, hami, injection
+from gpucert.sandbox.stack import amd, cuda, dra, fabric, hami, injection, render_nodes
 from gpucert.sandbox.stack.injection import Grant
 
 NOTICE_SECONDS = 0.5
@@ -78,7 +78,7 @@ class PodWorker(Worker):
         wanted = {
             name: int(amount)
             for name, amount in limits.items()
-            if name.startswith("nvidia.com/") and name != fabric.SRIOV and int(amount)
+            if name.startswith(("nvidia.com/", "amd.com/", "gpu.intel.com/")) and name != fabric.SRIOV and int(amount)
         }
         return Grant([uuid for each in wanted.items() for uuid in node.devices.allocate(node.machine, uid, *each)])
 
@@ -147,7 +147,9 @@ class PodWorker(Worker):
         if results and node.machine.dra in ("hangs", "stale-cdi"):
             await asyncio.Event().wait()
         self._drivers = [each["driver"] for each in results]
-        dra.prepare(node.machine, [each for each in results if each["driver"] in (dra.INTEL, dra.NVIDIA)], grant)
+        dra.prepare(
+            node.machine, [each for each in results if each["driver"] in (dra.INTEL, dra.NVIDIA, amd.DRIVER)], grant
+        )
 
     @property
     def _asks_for_nics(self) -> bool:
@@ -231,10 +233,14 @@ class PodWorker(Worker):
         machine, images, image = self.node.machine, self.node.images, spec["image"]
         folders = {each["mountPath"]: volumes[each["name"]] for each in spec.get("volumeMounts", [])}
         folders |= images.folders(image) | injection.folders(machine, injected, grant, images.root, self._home)
-        with_driver = bool(injected.gpus) and injection.on_the_path(machine)
+        with_driver = bool(injected.gpus) and machine.vendor == "nvidia" and injection.on_the_path(machine)
         environment = images.environment(image, self._home, with_driver=with_driver)
         environment["SIMULATED_DISK_FREE_GIB"] = str(machine.disk_free_gib)
-        if injected.gpus:
+        if machine.vendor != "nvidia":
+            openable = render_nodes.may_open(machine, self._spec, injection.user(self._spec, spec))
+            folders |= render_nodes.folders(machine, injected.gpus, self._home, openable=openable)
+            environment |= render_nodes.environment(self._home)
+        elif injected.gpus:
             environment |= injection.environment(machine, injected, grant, self.node.gpu_folder())
             peers = {each.user for each in self.node.occupants.values() if each.gpus}
             environment |= cuda.environment(machine, self._spec, spec, peers)
@@ -244,7 +250,7 @@ class PodWorker(Worker):
             environment |= fabric.environment(
                 self._meta, self._spec, spec, self._drivers, attached=self._asks_for_nics, isolated=self._isolated
             )
-        if grant.dri and machine.intel != "no-opencl":
+        if (grant.dri or machine.vendor == "intel") and machine.intel != "no-opencl":
             environment["SIMULATED_OPENCL"] = "Intel(R) Graphics [0xe211]"
         return Container(spec, folders, environment, images.entry_point(image), self._home)
 

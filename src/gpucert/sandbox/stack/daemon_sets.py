@@ -1,13 +1,14 @@
 """The DaemonSets of each way to drive GPUs, with their upstream names, and the labels that bring them to a node."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 import yaml
 
 from gpucert.sandbox.model.machine import Machine, Scenario
 from gpucert.sandbox.model.platform import Sharing
 from gpucert.sandbox.node.client import Obj
+from gpucert.sandbox.stack import amd, other_parts
+from gpucert.sandbox.stack.part import Part
 
 CONFIG_LABEL = "nvidia.com/device-plugin.config"
 EXPORTER_PORT = 9400
@@ -18,22 +19,6 @@ _NVIDIA = "nvcr.io/nvidia/"
 _PLUGIN_IMAGE = f"{_NVIDIA}k8s-device-plugin:v0.18.0"
 _EXPORTER_IMAGE = f"{_NVIDIA}k8s/dcgm-exporter:4.4.1-4.6.0-distroless"
 _TOOLKIT_FIRST = ("toolkit-validation",)
-
-
-@dataclass(frozen=True)
-class Part:
-    job: str
-    namespace: str
-    name: str
-    container: str
-    image: str
-    selector: Mapping[str, str]
-    inits: tuple[str, ...] = ()
-    through_toolkit: bool = False
-    """Its pods name the runtime class, where there is one."""
-
-    def goes_to(self, labels: Mapping[str, str]) -> bool:
-        return self.selector.items() <= labels.items()
 
 
 def _operand(job: str, name: str, container: str, image: str, label: str, inits: tuple[str, ...]) -> Part:
@@ -148,13 +133,16 @@ CUDA_VALIDATOR = Part(
 )
 """No DaemonSet: the validator makes one bare pod."""
 PARTS = {
-    each.name: each for each in (*OPERATOR, *_HANDS_OUT.values(), _SPARE_PLUGIN, _EXPORTER, _INTEL, CUDA_VALIDATOR)
+    each.name: each
+    for each in (*OPERATOR, *_HANDS_OUT.values(), _SPARE_PLUGIN, _EXPORTER, _INTEL, CUDA_VALIDATOR, *other_parts.EVERY)
 }
 
 
 def parts(machine: Machine) -> list[Part]:
     """What is installed for the machine's sake. It runs there only while the labels say so."""
     found = [_INTEL] * bool(machine.intel_gpus) + [_SPARE_PLUGIN] * (machine.spare_plugin or machine.rival_plugin)
+    if machine.vendor != "nvidia":
+        return found + other_parts.of(machine)
     if machine.gpus and machine.stack == "operator":
         return [*found, *OPERATOR]
     if machine.gpus and machine.stack != "static":
@@ -170,6 +158,8 @@ def labels(machine: Machine) -> dict[str, str]:
     found = {key: value for each in parts(machine) for key, value in each.selector.items()}
     if machine.gpus and machine.stack == "operator":
         found |= {f"{_NFD}pci-10de.present": "true", "nvidia.com/gpu-driver-upgrade-state": "upgrade-done"}
+    if machine.vendor == "amd":
+        found |= amd.labels(machine)
     if machine.stack == "gke":
         found["cloud.google.com/gke-accelerator"] = f"nvidia-{machine.card}"
         if machine.sharing:
@@ -230,7 +220,9 @@ def objects(scenario: Scenario) -> Iterator[tuple[str, Obj]]:
 
 def pod_spec(part: Part) -> Obj:
     main: Obj = {"name": part.container, "image": part.image}
-    if part.job == "exporter":
+    if part.arguments:
+        main["args"] = list(part.arguments)
+    if part.image == _EXPORTER_IMAGE:
         main["env"] = _environment(
             DCGM_EXPORTER_LISTEN=f":{EXPORTER_PORT}",
             DCGM_EXPORTER_KUBERNETES="true",

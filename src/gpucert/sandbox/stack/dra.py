@@ -1,9 +1,10 @@
-"""The DRA drivers of Intel and NVIDIA: their classes, their slices, and what a claim brings into a container."""
+"""The DRA drivers of NVIDIA, AMD and Intel: their classes, their slices, and what a claim brings into a container."""
 
 from collections.abc import Iterator
 
 from gpucert.sandbox.model.machine import Device, Machine, Scenario
 from gpucert.sandbox.node.client import Obj
+from gpucert.sandbox.stack import amd
 from gpucert.sandbox.stack.injection import Grant
 
 INTEL, NVIDIA = "gpu.intel.com", "gpu.nvidia.com"
@@ -104,7 +105,10 @@ def objects(scenario: Scenario) -> Iterator[tuple[str, Obj]]:
         if machine.stack == "dra" or machine.dra_beside_plugin:
             of_type = f"device.driver == '{NVIDIA}' && device.attributes['{NVIDIA}'].type == "
             classes |= {NVIDIA: of_type + "'gpu'", "mig.nvidia.com": of_type + "'mig'"}
-        for driver, found in ((INTEL, _intel_devices(machine)), (NVIDIA, _nvidia_devices(machine))):
+        if machine.stack == "amd-dra":
+            classes[amd.DRIVER] = f"device.driver == '{amd.DRIVER}'"
+        published = {INTEL: _intel_devices(machine), NVIDIA: _nvidia_devices(machine), amd.DRIVER: amd.devices(machine)}
+        for driver, found in published.items():
             if devices := [{"name": k, **({"basic": v} if path.endswith("v1beta1") else v)} for k, v in found]:
                 pool = {"name": machine.name, "generation": 1, "resourceSliceCount": 1}
                 spec = {"driver": driver, "nodeName": machine.name, "pool": pool, "devices": devices}
@@ -132,7 +136,9 @@ def prepare(machine: Machine, results: list[Obj], grant: Grant) -> None:
             by_path = [f"by-path/pci-{_address(given)}-{kind}" for kind in ("card", "render")]
             grant.dri += [f"card{given + 1}", f"renderD{128 + given}", *by_path]
     devices = machine.devices() if results else []
-    if machine.dra_devices in _ON_DEMAND:
+    if machine.vendor == "amd":
+        chosen = [number for number, each in enumerate(devices) if amd.device_name(machine, each) in names]
+    elif machine.dra_devices in _ON_DEMAND:
         chosen = sorted({int(name.split("-")[1]) for name in names})
     else:
         chosen = [number for number, each in enumerate(devices) if _nvidia_name(each, number) in names]

@@ -1,10 +1,11 @@
-"""What a node's dcgm-exporter serves. Like the real one, it leaves out the series that a card does not have."""
+"""What a node's exporter serves. Like the real one, it leaves out the series that a card does not have."""
 
 import time
 from collections.abc import Iterator
 
 from gpucert.sandbox.model.machine import Device
 from gpucert.sandbox.node.emulated import Node, Occupant
+from gpucert.sandbox.stack import amd
 from gpucert.sandbox.stack.daemon_sets import EXPORTER_SECONDS
 
 _BLANK = 2147483634
@@ -37,6 +38,10 @@ class Exporter:
                 continue
             users = [each for each in self._node.occupants.values() if device.uuid in each.gpus]
             attributed = users and not machine.sharing and machine.stack != "dra" and machine.metrics != "unattributed"
+            if machine.vendor == "amd":
+                own = users[0].labels if users and machine.metrics != "unattributed" else {}
+                yield from amd.samples(machine, number, device, own, busy=self._is_busy(device, users))
+                continue
             labels = {
                 "gpu": device.index,
                 "UUID": device.card_uuid,
@@ -56,13 +61,14 @@ class Exporter:
                 for count in counts or ["} 0"]:
                     yield "DCGM_EXP_XID_ERRORS_COUNT", f'{{{text},window_size_in_ms="300000"{count}'
 
+    def _is_busy(self, device: Device, users: list[Occupant]) -> bool:
+        idle = self._node.machine.idle_tenants
+        return any(not idle if x.home is None else (x.home / f"{device.uuid}.busy").exists() for x in users)
+
     def _values(self, device: Device, users: list[Occupant]) -> dict[str, float]:
         machine = self._node.machine
         card, state = machine.board, device.state
-        busy = any(
-            not machine.idle_tenants if each.home is None else (each.home / f"{device.uuid}.busy").exists()
-            for each in users
-        )
+        busy = self._is_busy(device, users)
         values: dict[str, float] = {"DEV_SM_CLOCK": round(1410 * state.speed / (1 + state.overheated)) if busy else 210}
         values["DEV_PCIE_REPLAY_COUNTER"] = 45_000 if state.link_errors == "pcie-replays" else 150
         if not device.profile:

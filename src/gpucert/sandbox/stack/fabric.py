@@ -7,6 +7,7 @@ from pathlib import Path
 
 from gpucert.sandbox.model.machine import Machine, Scenario
 from gpucert.sandbox.node.client import NodeApi, Obj
+from gpucert.sandbox.stack import custom
 
 SHARED, SRIOV, EFA, GKE = (
     "rdma/shared_ib",
@@ -15,7 +16,6 @@ SHARED, SRIOV, EFA, GKE = (
     "networking.gke.io.networks/",
 )
 DRANET, CHANNELS = "dra.net", "compute-domain.nvidia.com"
-DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 NOT_ATTACHED = (
     "Failed to create pod sandbox: rpc error: code = Unknown desc = failed to setup network for sandbox: "
     'plugin type="multus" name="multus-cni-network" failed (add)'
@@ -55,11 +55,7 @@ def definitions(scenario: Scenario) -> Iterator[tuple[str, Obj]]:
         ),
         ("resource.nvidia.com", "v1beta1", "computedomains", "ComputeDomain"): any(x.clique for x in scenario.nodes),
     }
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    for group, version, plural, kind in filter(wanted.get, wanted):
-        versions = [{"name": version, "served": True, "storage": True, "schema": schema}]
-        spec = {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": versions}
-        yield f"/apis/{group}/{version}/{plural}", {"metadata": {"name": f"{plural}.{group}"}, "spec": spec}
+    return (custom.definition(*each) for each in filter(wanted.get, wanted))
 
 
 def objects(scenario: Scenario, dra_path: str) -> Iterator[tuple[str, Obj]]:

@@ -2,8 +2,8 @@
 
 from gpucert.sandbox.model.captured import Stuck
 from gpucert.sandbox.model.machine import Machine
-from gpucert.sandbox.stack.daemon_sets import Part
 from gpucert.sandbox.stack.injection import NO_HANDLER, NVML_ERRORS, start_error
+from gpucert.sandbox.stack.part import Part
 
 _NO_NVML = (
     "error starting plugins: error creating plugin manager: unable to create plugin manager: "
@@ -22,12 +22,18 @@ _NO_DRIVER_ROOT = (
     "2026-01-05T10:00:00Z  /driver-root (/ on host): nvidia-smi: not found, libnvidia-ml.so.1: not found, "
     "current contents: [bin boot dev etc]."
 )
+_NO_AMDGPU = "F0105 10:00:00.000000       1 amdgpu.go:152] amdgpu driver unavailable. exiting with exit code 2."
 _NO_FABRIC = "Failed to allocate device vector A (error code system not yet initialized)!"
 
 
 def where_stuck(machine: Machine, part: Part, *, restarted: bool) -> Stuck | None:
     if part.job in machine.stuck:
         return machine.stuck[part.job]
+    if machine.vendor != "nvidia" and part.job in ("plugin", "dra"):
+        no_driver = machine.kernel_module == "missing"
+        said = _NO_AMDGPU if no_driver else "Error: failed to register with the kubelet"
+        crashes_now = no_driver or machine.plugin != "running"
+        return Stuck(container=part.container, reason="CrashLoopBackOff", log=said) if crashes_now else None
     if part.job == "dra" and machine.dra == "no-driver-root":
         return Stuck(container="init-container", log=_NO_DRIVER_ROOT)
     first = (*part.inits, part.container)[0]

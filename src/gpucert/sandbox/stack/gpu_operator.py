@@ -6,27 +6,12 @@ from collections.abc import Collection, Iterator
 from gpucert.sandbox.model.machine import Scenario
 from gpucert.sandbox.node.client import NodeApi, Obj, now
 from gpucert.sandbox.node.emulated import Node
-from gpucert.sandbox.stack import daemon_sets
+from gpucert.sandbox.stack import custom, daemon_sets
 
 POLICIES = "/apis/nvidia.com/v1/clusterpolicies"
 DEFINITION = (
-    "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
-    {
-        "metadata": {"name": "clusterpolicies.nvidia.com"},
-        "spec": {
-            "group": "nvidia.com",
-            "scope": "Cluster",
-            "names": {"kind": "ClusterPolicy", "plural": "clusterpolicies"},
-            "versions": [
-                {
-                    "name": "v1",
-                    "served": True,
-                    "storage": True,
-                    "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}},
-                }
-            ],
-        },
-    },
+    custom.DEFINITIONS,
+    custom.definition("nvidia.com", "v1", "clusterpolicies", "ClusterPolicy", "Cluster")[1],
 )
 POLICY = {
     "apiVersion": "nvidia.com/v1",

@@ -73,7 +73,7 @@ def inject(machine: Machine, pod_spec: Obj, container: Obj, grant: Grant) -> Inj
     named, every = pod_spec.get("runtimeClassName"), [each.uuid for each in machine.devices()]
     through_toolkit = machine.runtime_class in (None, named)
     if not grant.gpus:
-        asks = EVERY_GPU in container.get("env", [])
+        asks = EVERY_GPU in container.get("env", []) or machine.vendor != "nvidia"
         return Injection(every, True) if asks and through_toolkit and machine.leaks_gpus else Injection([])
     by_cdi = machine.stack in ("operator", "dra") and machine.runtime != "needs-class"
     if not (through_toolkit or by_cdi) or machine.runtime == "no-injection":

@@ -8,8 +8,8 @@ from gpucert.sandbox.node import devices
 from gpucert.sandbox.node.client import Obj
 from gpucert.sandbox.node.emulated import Node
 from gpucert.sandbox.node.worker import Worker, container_status, terminated, waiting
-from gpucert.sandbox.stack.daemon_sets import Part
 from gpucert.sandbox.stack.failures import where_stuck
+from gpucert.sandbox.stack.part import Part
 
 _NEVER = "1970-01-01T00:00:00Z"
 

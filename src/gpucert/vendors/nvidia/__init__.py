@@ -23,6 +23,7 @@ class Nvidia(Vendor):
     kernel_check = "cuda.vectoradd"
 
     small_image = "vectoradd"
+    reads_health = True
     resources = names.GPU_RESOURCE.pattern
     dra_driver = slices.NVIDIA
     lookalikes = f"cuda|/.*{names.MODEL}"
@@ -36,10 +37,21 @@ class Nvidia(Vendor):
     rules = messages.TABLE
     unsuited = messages.UNSUITED.pattern
     advice = next_steps.NEXT_STEPS
+    tools = "nvidia|nvrm|xid|dcgm|toolkit|clusterpolicy|gpu-operator|10de|nvlink"
+    support_commands = (
+        "nvidia-bug-report.sh",
+        "dmesg -T",
+        "lspci -vvv -d 10de:",
+        "dcgmi diag -r 3",
+        "ipmitool sel elist",
+    )
     telemetry = dcgm.Dcgm()
 
     def expects(self, obj: Obj, daemon_sets: Sequence[DaemonSet], known: ResourceNames) -> bool:
         return labels.has_gpus(obj, known)
+
+    def leads(self, node: GpuNode) -> bool:
+        return True
 
     def sets_aside(self, obj: Obj) -> str | None:
         return "GPUs that go to virtual machines are not tested" if labels.serves_vms(obj) else None
@@ -54,13 +66,16 @@ class Nvidia(Vendor):
         return device_plugin.plugin_pod(pod)
 
     def refined(self, node: GpuNode, lookup: Lookup) -> GpuNode:
-        return device_plugin.refined(node, lookup)
+        return device_plugin.refined(node, lookup) if node.lead == self.name else node
 
     def policy(self, obj: Obj) -> Policy | None:
         return operator.policy(obj)
 
     def count(self, node: GpuNode) -> int:
         return cards.count(node)
+
+    def counts_due(self, node: GpuNode) -> dict[str, int]:
+        return cards.counts_due(node)
 
     def count_is_sure(self, node: GpuNode) -> bool:
         countable = cards.labelled_count(node) or not cards.has_mig(node)

@@ -3,11 +3,12 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from gpucert.inventory.node import GpuNode
 from gpucert.inventory.operands import Operand
 from gpucert.model.vitals import ErrorEvent, Vitals
+from gpucert.parsers import dcgm_metrics
 from gpucert.parsers.exposition import Sample
 from gpucert.vendors.nvidia import stack, xids
 from gpucert.vendors.nvidia.names import NAME
@@ -52,6 +53,20 @@ class Dcgm(Telemetry):
 
     def port(self, exporter: Operand) -> int:
         return int(setting(exporter, "LISTEN", "-a|--address", ":9400").rpartition(":")[2])
+
+    def interval(self, exporter: Operand) -> float:
+        milliseconds = setting(exporter, "INTERVAL", "-c|--collect-interval", "")
+        return int(milliseconds) / 1000 if milliseconds.isdigit() else 30
+
+    def attributes(self, exporter: Operand) -> bool:
+        flags = exporter.settings["arguments"].split()
+        return setting(exporter, "KUBERNETES", "--kubernetes", "") == "true" or "-k" in flags
+
+    def series(self, node: GpuNode, page: str, serials: Mapping[str, str]) -> dict[str, list[dcgm_metrics.Series]]:
+        by_uuid = defaultdict(list)
+        for each in dcgm_metrics.parse_scrape(page):
+            by_uuid[each.uuid].append(each)
+        return {uuid: series for uuid, series in by_uuid.items() if uuid}
 
     def look_back(self, matchers: str, seconds: int) -> dict[str, str]:
         def of(signal: str, query: str) -> str:

@@ -1,0 +1,12 @@
+# Shared by the probes of AMD's GPUs.
+# It comes after lib.sh or cards.sh.
+export PATH="$PATH:/opt/rocm/bin" LD_LIBRARY_PATH="$LD_LIBRARY_PATH:/opt/rocm/lib" TMPDIR="$SCRATCH"
+
+# hip DEVICE SECONDS ARGUMENT...: run hip_probe.py where it sees one device alone, so that a sick one spoils no other.
+hip() (
+    export ROCR_VISIBLE_DEVICES="$(visible "$1")"
+    unset CUDA_VISIBLE_DEVICES HIP_VISIBLE_DEVICES
+    seconds=$2
+    shift 2
+    exec timeout -k 5 "$seconds" python3 "$SCRIPTS/hip_probe.py" "$@"
+)

@@ -1,0 +1,13 @@
+"""Custom resources, with no schema."""
+
+from gpucert.sandbox.node.client import Obj
+
+DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+
+
+def definition(group: str, version: str, plural: str, kind: str, scope: str = "Namespaced") -> tuple[str, Obj]:
+    """With the path that it brings about."""
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    versions = [{"name": version, "served": True, "storage": True, "schema": schema}]
+    spec = {"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": versions}
+    return f"/apis/{group}/{version}/{plural}", {"metadata": {"name": f"{plural}.{group}"}, "spec": spec}

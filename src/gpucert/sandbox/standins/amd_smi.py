@@ -1,0 +1,93 @@
+"""Stands in for `amd-smi COMMAND --json`, in the format of ROCm 6.3 or of ROCm 7."""
+
+import argparse
+import json
+import sys
+from typing import Any
+
+from .hip import facts
+
+_NO_PAGES = "No bad pages found."
+
+
+def _figure(value: object, unit: str) -> dict[str, object]:
+    return {"value": value, "unit": unit}
+
+
+def _listed(device: dict[str, Any]) -> dict[str, object]:
+    return {"bdf": device["bdf"], "uuid": device["uuid"], "kfd_id": 28851, "partition_id": device["partition"]}
+
+
+def _static(device: dict[str, Any]) -> dict[str, object]:
+    card, watts = facts()["card"], _figure(device["power_limit_w"] or facts()["card"]["power_limit_w"], "W")
+    power = {"ppt0": {"socket_power_limit": watts}} if facts()["rocm"] == 7 else {"socket_power": watts}
+    blocks = {"ecc_block_state": {"UMC": "ENABLED"}, "bad_page_threshold": 655}
+    return {
+        "asic": {"market_name": card["name"], "device_id": f"0x{card['device_id']}"},
+        "bus": {"bdf": device["bdf"], "max_pcie_width": 16, "pcie_interface_version": f"Gen {card['pcie_generation']}"},
+        "vbios": {"version": "022.040.003.043.000001"},
+        "limit": {**power, "slowdown_hotspot_temperature": _figure(100, "C")},
+        "driver": {"name": "amdgpu", "version": facts()["driver"]},
+        "board": {"model_number": "102-G30211-0C" if card["ecc"] else "N/A", "product_serial": device["serial"]},
+        "ras": blocks if card["ecc"] else {"ecc_block_state": "N/A", "bad_page_threshold": "N/A"},
+        "vram": {"type": "HBM", "size": _figure(card["memory_mib"], "MB")},
+    }
+
+
+def _metric(device: dict[str, Any]) -> dict[str, object]:
+    card = facts()["card"]
+    if device["partition"]:
+        return dict.fromkeys(("usage", "power", "temperature", "pcie", "ecc", "xgmi_err", "throttle"), "N/A")
+    active = {
+        "prochot": False,
+        "ppt": True,
+        "socket_thermal": device["overheated"],
+        "vr_thermal": False,
+        "hbm_thermal": False,
+    }
+    words = {True: "ACTIVE", False: "NOT ACTIVE"} if card["mig"] else dict.fromkeys((True, False), "N/A")
+    counts = {"correctable": 4, "uncorrectable": device["ecc_errors"], "deferred": device["deferred_errors"]}
+    return {
+        "usage": {"gfx_activity": _figure(0, "%")},
+        "power": {"socket_power": _figure(135, "W"), "throttle_status": "THROTTLED"},
+        "temperature": {"edge": "N/A", "hotspot": _figure(102 if device["overheated"] else 42, "C")},
+        "pcie": {"width": device["pcie_width"], "replay_count": 45_000 * (device["link_errors"] == "pcie-replays")},
+        "ecc": {f"total_{kind}_count": number if card["ecc"] else "N/A" for kind, number in counts.items()},
+        "xgmi_err": "AMDSMI_XGMI_STATUS_ERROR" if device["link_errors"] == "nvlink-crc" else "N/A",
+        "throttle": {f"{name}_violation_status": words[on] for name, on in active.items()},
+    }
+
+
+def _bad_pages(device: dict[str, Any]) -> dict[str, object]:
+    def pages(status: str, there: bool) -> object:
+        return [{"page_address": 4096, "page_size": 4096, "status": status}] if there else _NO_PAGES
+
+    state = device["row_remap"]
+    found = {
+        "retired": pages("RESERVED", there=True),
+        "pending": pages("PENDING", state == "pending"),
+        "un_res": pages("UNRESERVABLE", state == "failed"),
+    }
+    return found if facts()["card"]["ecc"] else dict.fromkeys(found, "N/A")
+
+
+def main(arguments: list[str]) -> int:
+    commands = {"list": _listed, "static": _static, "metric": _metric, "bad-pages": _bad_pages}
+    parser = argparse.ArgumentParser(prog="amd-smi", allow_abbrev=False)
+    parser.add_argument("command", choices=commands)
+    parser.add_argument("--json", action="store_true", required=True)
+    command = parser.parse_args(arguments).command
+    if facts()["kernel_module"] != "loaded":
+        sys.exit("ERROR:root:Unable to get devices, driver not initialized (amdgpu not found in modules)")
+    answering = [each for each in facts()["devices"] if not each["needs_reset"]]
+    found = [{"gpu": number, **commands[command](each)} for number, each in enumerate(answering)]
+    if facts()["rocm"] == 7:
+        print("WARNING: User is missing the following required groups: video. Please add user to these groups.")
+    print(
+        json.dumps({"gpu_data": found} if facts()["rocm"] == 7 and command in ("static", "metric") else found, indent=4)
+    )
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,28 @@
+"""The GPUs of Intel's device plugin. `dra` has the like checks for Intel's DRA driver."""
+
+import pytest
+
+from gpucert.checks import Suite
+from gpucert.common.options import PROFILES
+from gpucert.common.text import excerpt
+from gpucert.fixtures.intel_plugin import DRIVERS, WRONG_DEVICE, survey_on
+from gpucert.parsers.smi_xml import GpuStatus
+from gpucert.parsers.transcript import Command
+from gpucert.vendors import intel
+
+suite = Suite("intel", order=32, profiles=PROFILES[:3], vendor=intel.NAME, applies=intel.uses_plugin)
+
+
+@suite.check("device", WRONG_DEVICE, probe=survey_on)
+def test_each_gpu_reaches_a_pod(intel_card: GpuStatus) -> None:
+    """Each GPU must reach a pod as a render node, with one of Intel's drivers behind it, and no GPU unasked."""
+    driver = intel_card.driver_version
+    assert driver in DRIVERS, f"the driver of {intel_card.bus_id} is {driver}"
+
+
+@pytest.mark.kernel
+@suite.check("compute", intel.NO_COMPUTE, profiles=PROFILES[1:3], subject="pool")
+def test_gpu_computes(opencl_sums: Command) -> None:
+    """With `intel.compute`, an OpenCL kernel must give right sums on each GPU."""
+    assert opencl_sums.exit_code == 0, excerpt(str(opencl_sums))
+    assert "All sums are right" in opencl_sums.output, excerpt(str(opencl_sums))
