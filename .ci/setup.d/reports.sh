@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# The real programs that read what gpucert writes: Prometheus and its kin, actionlint, kubectl, helm, cosign and Allure.
+# The real programs that read what gpucert writes: Prometheus and its kin, actionlint, kubectl, helm, cosign,
+# talosctl and Allure.
 # They go into the virtual environment's bin folder, where the tests look first. debian.sh comes before this.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
@@ -23,9 +24,9 @@ if [ ! -e /usr/share/prometheus/alertmanager/default.tmpl ]; then
     cp "$tools"/debian/usr/share/prometheus/alertmanager/*.tmpl /usr/share/prometheus/alertmanager/
 fi
 
-if [ ! -x .venv/bin/cosign ]; then
-    .venv/bin/python tools/conda_install.py "$tools/conda" actionlint cosign kubernetes-client kubernetes-helm
-    ln -sf "$tools"/conda/bin/{actionlint,cosign,helm,kubectl} .venv/bin/
+if [ ! -x .venv/bin/talosctl ]; then
+    .venv/bin/python tools/conda_install.py "$tools/conda" actionlint cosign kubernetes-client kubernetes-helm talosctl
+    ln -sf "$tools"/conda/bin/{actionlint,cosign,helm,kubectl,talosctl} .venv/bin/
 fi
 
 if [ ! -x .venv/bin/allure ]; then

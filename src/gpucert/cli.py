@@ -73,6 +73,17 @@ def parser() -> argparse.ArgumentParser:
     report = command("report", "build a run's Allure report, as one file")
     report.add_argument("run", metavar="RUN", type=Path, help="a run's folder")
 
+    evidence = command("evidence", "write the bundle that a vendor's or a cloud's support asks for")
+    evidence.add_argument("run", metavar="RUN", type=Path, help="a run's folder")
+    evidence.add_argument("--node", metavar="NAME", required=True, help="the node that it is about")
+    evidence.add_argument("--output", metavar="FILE", type=Path, help="default: evidence-<node>-<run id>.tar.gz")
+
+    sign = command("sign", "sign a run's files")
+    verify = command("verify", "check a signed run", "Exit codes: 0 whole, 1 altered or another signer, 4 bad usage.")
+    for each, key in ((sign, "private"), (verify, "public")):
+        each.add_argument("run", metavar="RUN", type=Path, help="a run's folder")
+        each.add_argument("--key", metavar="FILE", type=Path, required=True, help=f"a {key} P-256 or Ed25519 key")
+
     actions = command("sandbox", "a local cluster with simulated GPUs").add_subparsers(dest="action", required=True)
     options.add_scenario_options(
         actions.add_parser("up", help="keep one running, and print its kubeconfig").add_argument

@@ -48,6 +48,7 @@ MOVED = {
     "probes.shard": "probes.runner",
     "probes.manifest": "vendors.nvidia.pods",
     "probes.trail": "probes.evidence",
+    "report.summary": "report.node_map",
     "results": "model.results",
     "run.plan": "run.site",
     "run.presence": "run.lease",

@@ -2,7 +2,7 @@
 
 from gpucert.checks import Suite
 from gpucert.common.options import PROFILES
-from gpucert.common.text import excerpt
+from gpucert.diagnosis.rules import gist
 from gpucert.fixtures.health import NO_KERNEL
 from gpucert.parsers.transcript import Command
 
@@ -13,6 +13,6 @@ suite = Suite("cuda", order=30, profiles=PROFILES[:3])
 def test_vectoradd_passes(vectoradd: list[Command]) -> None:
     """NVIDIA's vectoradd sample must pass on each GPU, and on each MIG device of a partitioned one."""
     for run in vectoradd:
-        assert not run.timed_out, f"vectoradd hung: {excerpt(str(run))}"
-        assert run.exit_code == 0, excerpt(str(run))
-        assert "Test PASSED" in run.output, f"vectoradd never said that it passed: {excerpt(str(run))}"
+        assert not run.timed_out, f"vectoradd hung: {gist(run)}"
+        assert run.exit_code == 0, gist(run)
+        assert "Test PASSED" in run.output, f"vectoradd never said that it passed: {gist(run)}"

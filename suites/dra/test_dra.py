@@ -3,8 +3,9 @@
 import pytest
 
 from gpucert.checks import Suite
-from gpucert.common.text import excerpt, some
+from gpucert.common.text import some
 from gpucert.diagnosis import findings, stack
+from gpucert.diagnosis.rules import gist
 from gpucert.fixtures.claims import Holding, LifeCycles, as_published, claimable
 from gpucert.fixtures.survey import Survey
 from gpucert.inventory.node import GpuNode
@@ -118,5 +119,5 @@ def test_second_claim_waits_until_a_device_is_released(life_cycles: LifeCycles) 
 @suite.check("intel_compute", NO_COMPUTE, applies=lambda node: bool(node.intel))
 def test_intel_gpu_computes(intel_compute: Command) -> None:
     """With `intel.compute`, an OpenCL kernel must give right sums on a device that is a GPU."""
-    assert intel_compute.exit_code == 0, excerpt(str(intel_compute))
-    assert "All sums are right" in intel_compute.output, excerpt(str(intel_compute))
+    assert intel_compute.exit_code == 0, gist(intel_compute)
+    assert "All sums are right" in intel_compute.output, gist(intel_compute)

@@ -21,7 +21,7 @@ FABRIC = omissions.FABRIC
 SLOW_COPY = Finding(
     "hardware",
     "A GPU copies much more slowly than its peers",
-    "On {node}: nvidia-smi topo -m; nvidia-smi nvlink -s; lspci -vv, for the GPU and the switches above it",
+    "On {node}: nvidia-smi topo -m; nvidia-smi nvlink -s; lspci -vv; check the GPU and the switches above it",
 )
 NOISY_LINK = Finding(
     "hardware",

@@ -17,7 +17,7 @@ suite = Suite("llm", order=140, profiles=(), subject="pool", joins=configured)
 WRONG_REPLY = Finding(
     "workload",
     "A language model gives a wrong reply",
-    "If other nodes pass, on {node}: dcgmi diag -r 3; else check that `llm.model` can give `llm.answer`",
+    "On {node}: dcgmi diag -r 3. If every node fails, check that `llm.model` can give `llm.answer`",
 )
 
 

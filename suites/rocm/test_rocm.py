@@ -4,7 +4,7 @@ import re
 
 from gpucert.checks import Suite
 from gpucert.common.options import PROFILES
-from gpucert.common.text import excerpt
+from gpucert.diagnosis.rules import gist
 from gpucert.fixtures import health
 from gpucert.fixtures.rocm import Sums, is_at, survey_on
 from gpucert.inventory.node import GpuNode
@@ -19,9 +19,9 @@ suite = Suite("rocm", order=31, profiles=PROFILES[:3], vendor="amd")
 def test_sums_are_right(hip_sums: Sums, node: GpuNode, plan: Plan) -> None:
     """A HIP kernel must add two vectors rightly on each GPU, and on each partition of one."""
     for run in hip_sums.runs:
-        assert not run.timed_out, f"the kernel hung: {excerpt(str(run))}"
-        assert run.exit_code == 0, excerpt(str(run))
-        assert "Test PASSED" in run.output, f"the kernel never said that it passed: {excerpt(str(run))}"
+        assert not run.timed_out, f"the kernel hung: {gist(run)}"
+        assert run.exit_code == 0, gist(run)
+        assert "Test PASSED" in run.output, f"the kernel never said that it passed: {gist(run)}"
         if not ((place := re.search(r"the GPU at (\S+)", run.output)) and is_at(hip_sums.gpu.bus_id, place[1])):
             raise ClusterFault(f"it is at {hip_sums.gpu.bus_id}, and the kernel ran elsewhere: {run}", findings.ON_CPU)
     # Beside another vendor's cards, `driver` is about those.

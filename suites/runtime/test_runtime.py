@@ -1,11 +1,12 @@
 """The container runtime gives GPUs to the pods that ask for them, and to no others."""
 
 from gpucert.checks import LEAD, Suite, warn
-from gpucert.common.text import count, excerpt
+from gpucert.common.text import count
 from gpucert.diagnosis import findings
+from gpucert.diagnosis.rules import gist
 from gpucert.fixtures.plumbing import Injection, Injections, Leaks, PostStart
 from gpucert.fixtures.survey import passed
-from gpucert.model.outcomes import Finding
+from gpucert.model.outcomes import ClusterFault, Finding
 from gpucert.run.plan import Plan
 
 suite = Suite("runtime", order=45)
@@ -21,16 +22,22 @@ LEAK = Finding(
     "On {node}: set accept-nvidia-visible-devices-envvar-when-unprivileged to false; use volume-mounts or CDI",
     isolated=True,
 )
+SIDECAR_LEAK = Finding(
+    "runtime",
+    "A pod's GPUs reach its containers that ask for none",
+    "kubectl get mutatingwebhookconfigurations; then look for a hook on {node} that gives devices to whole pods",
+    isolated=True,
+)
 
 
 @suite.check("injection", NOT_INJECTED)
 def test_gpu_pod_gets_devices_and_libraries(injections: Injections) -> None:
     """A GPU pod must get its device nodes and the driver's libraries, under each runtime class that should work."""
     for pod in injections.by_class:
-        assert pod.smi.exit_code == 0, f"{pod.how}: {excerpt(str(pod.smi))}"
+        assert pod.smi.exit_code == 0, f"{pod.how}: {gist(pod.smi)}"
         assert pod.control.exit_code == 0, f"{pod.how}, the pod has neither /dev/nvidiactl nor /dev/dxg"
         assert pod.vectoradd, f"{pod.how}, the pod sees more GPUs than it asked for"
-        assert passed(pod.vectoradd), f"{pod.how}: {excerpt(str(pod.vectoradd))}"
+        assert passed(pod.vectoradd), f"{pod.how}: {gist(pod.vectoradd)}"
 
 
 @suite.check("no_leak", LEAK, vendor=LEAD)
@@ -43,6 +50,17 @@ def test_pod_that_asks_for_no_gpu_sees_none(leaks: Leaks, plan: Plan) -> None:
     return None
 
 
+@suite.check("second_container", SIDECAR_LEAK, vendor=LEAD)
+def test_second_container_of_a_gpu_pod_sees_no_gpu(sidecar: Leaks, leaks: Leaks, plan: Plan) -> None:
+    """In a GPU pod, a container that requests none must see none. Where any pod sees them all, it is as `no_leak`."""
+    for how, uuids in ((how, uuids) for how, uuids in sidecar.seen.items() if uuids):
+        said = f"a second container asks for no GPU and, {how}, sees {count(len(uuids), 'GPU')}"
+        assert leaks.seen[how], said
+        if plan.config.runtime.forbid_leak:
+            raise ClusterFault(said, LEAK)
+        warn(said)
+
+
 @suite.advice("post_start")
 def test_post_start_hook_works_in_a_gpu_pod(post_start: PostStart) -> None:
     """A postStart hook should work in a GPU pod. On some Talos set-ups it does not."""
@@ -52,5 +70,5 @@ def test_post_start_hook_works_in_a_gpu_pod(post_start: PostStart) -> None:
 @suite.check("reuse", findings.NOT_ADMITTED)
 def test_gpu_is_usable_after_its_pod_is_deleted(reuse: Injection) -> None:
     """After the pods that held a node's GPUs are deleted, a new pod must compute on one of them."""
-    assert reuse.vectoradd, excerpt(str(reuse.smi))
-    assert passed(reuse.vectoradd), excerpt(str(reuse.vectoradd))
+    assert reuse.vectoradd, gist(reuse.smi)
+    assert passed(reuse.vectoradd), gist(reuse.vectoradd)

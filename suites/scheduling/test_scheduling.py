@@ -32,7 +32,7 @@ DOUBLE_BOOKED = Finding(
 REWRITTEN = Finding(
     "scheduler",
     "The API server admits a GPU request that cannot be honoured",
-    "kubectl get mutatingwebhookconfigurations: one of them rewrites GPU requests",
+    "kubectl get mutatingwebhookconfigurations; one of them rewrites GPU requests",
 )
 
 

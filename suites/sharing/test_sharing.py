@@ -3,8 +3,9 @@
 import re
 
 from gpucert.checks import Suite
-from gpucert.common.text import excerpt, some
+from gpucert.common.text import some
 from gpucert.diagnosis import findings, stack
+from gpucert.diagnosis.rules import gist
 from gpucert.fixtures.holders import is_hami
 from gpucert.fixtures.slicing import Crowd, Partitions, TwoSlots, partitions, sliced
 from gpucert.fixtures.survey import Survey, passed
@@ -67,7 +68,7 @@ def test_pods_share_a_card(node: GpuNode, crowd: Crowd) -> None:
     for run in (run for pod in crowd.pods for run in pod.vectoradd.values()):
         if node.tenants and "out of memory" in run.output:
             raise Unavailable(f"tenants hold the card's memory: {some(node.holders)}")
-        assert passed(run), excerpt(str(run))
+        assert passed(run), gist(run)
 
 
 @suite.check("memory", CAPPED)
@@ -101,7 +102,7 @@ def test_mig_pods_get_their_own_partitions(node: GpuNode, mig: Partitions) -> No
     assert len(set(uuids)) == len(uuids) == len(mig.pods), f"{len(mig.pods)} pods hold {some(sorted(uuids))}"
     for pod in mig.pods:
         assert pod.devices[0].startswith("MIG-"), f"a pod that asked for {pod.resource.name} has a whole card"
-        assert all(map(passed, pod.vectoradd.values())), some(excerpt(str(run)) for run in pod.vectoradd.values())
+        assert all(map(passed, pod.vectoradd.values())), some(gist(run) for run in pod.vectoradd.values())
         profile = re.search(
             r"\dg\.(\d+)gb", f"{pod.resource.name} {node.product} {pod.listed[0].mig_devices[0].profile}"
         )

@@ -67,7 +67,7 @@ def test_memory_is_sound(vitals: Vitals, plan: Plan) -> None:
     if vitals.new_remaps:
         warn(f"uncorrectable errors have had {count(vitals.new_remaps, 'row')} remapped lately")
     if vitals.uncorrected_ecc is None and not vitals.vanished:
-        note("Some GPUs export no count of ECC errors, so none could be seen there: see docs/busy-clusters.md.")
+        note("Some GPUs export no count of ECC errors, so none could be seen there: add it to their counters.")
         if vitals.remap_failed is None:
             raise NotApplicable("the card exports nothing about the health of its memory")
 
@@ -83,7 +83,7 @@ def test_gpu_is_not_slowed_by_heat_or_power(vitals: Vitals, plan: Plan) -> None:
     if (hottest := max(vitals.temperature_c or 0, vitals.hottest_c or 0)) >= vitals.hot_c:
         warn(f"it has reached {hottest:g} C")
     if vitals.slowdowns is None and not vitals.vanished:
-        note("Some GPUs export no reasons for their clocks, so only heat was judged: see docs/busy-clusters.md.")
+        note("Some GPUs export no reasons for their clocks, so only heat was judged: add them to their counters.")
         if not hottest:
             raise NotApplicable("the card exports neither its temperature nor the reasons for its clocks")
 

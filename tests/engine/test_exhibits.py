@@ -29,7 +29,7 @@ def test_a_gpu_shows_its_own_output_with_its_own_pod():
     assert found == {
         "add GPU-1 (exit 1)": "wrong",
         "pod-10.yaml": "metadata:\n  name: pod-10\n",
-        "pod-10 events": "- reason: Pulled1\n",
+        "pod-10 events": "Pulled1:\n",
     }
 
 

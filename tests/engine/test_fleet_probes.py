@@ -93,7 +93,7 @@ def test_the_gate_has_a_suspect_group_measured_again(cluster):
 
 def test_dry_run_counts_its_pods(cluster):
     run = cluster.run(*TOY, *TWO, "-m", "toy", "-k", "toy.pairs", "--dry-run")
-    assert "a: 1 GPU, 1 of 1 nvidia.com/gpu free: survey (1 pod), together (1 pod)" in run.output
+    assert "a: 1 GPU, 1 of 1 nvidia.com/gpu free: survey (1 pod) for driver; together (1 pod)" in run.output
 
 
 def test_a_failed_gpu_shows_its_own_output_and_its_pod_in_the_reports(cluster):

@@ -71,7 +71,9 @@ def test_examples_pass_on_every_gpu(healthy, cluster):
 
 def test_pod_runs_with_what_keeps_a_probe_safe(healthy):
     texts = [each.read_text() for each in healthy.folder.glob("allure-results/*attachment*")]
-    pod = yaml.safe_load(next(each for each in texts if "kind: Pod" in each and "rapidsai" in each))["spec"]
+    pod = yaml.safe_load(
+        next(each for each in texts if "kind: Pod" in each and "rapidsai" in each and "nvidia.com/gpu: " in each)
+    )["spec"]
     assert pod["priorityClassName"].endswith("-probe")
     assert "metadata.name" in str(pod["affinity"])
     assert 300 < pod["activeDeadlineSeconds"] < 3600

@@ -80,6 +80,7 @@ CASES = {
     "xid": Case("fatal-xid", EXPORTED, "hardware", "metrics.xid", "79"),
 }
 ELSEWHERE = {
+    "sidecar-leak": "results/test_support.py",
     "gpus-ignored": "test_claims.py",
     "claims-widened": "test_claims.py",
     "claims-capped": "test_claims.py",

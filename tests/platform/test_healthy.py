@@ -7,7 +7,7 @@ from gpucert.sandbox.model import scenario
 from support.cli import PLATFORM, gpucert
 from support.cluster import sandbox
 
-SUITES = f"{PLATFORM} or scheduling or rocm or intel"
+SUITES = f"{PLATFORM} or scheduling"
 ODD = {
     "mps": {"stack": "plugin", "gpus": 1, "sharing": {"strategy": "mps", "replicas": 2}},
     "one-slot": {"stack": "plugin", "gpus": 2, "sharing": {"replicas": 2, "fail_requests_greater_than_one": True}},
@@ -17,8 +17,9 @@ ODD = {
 }
 # The scenarios' nodes share one DaemonSet of the device plugin, and homelab's has no runtime class.
 ODD |= {name: {**machine, "runtime_class": None} for name, machine in ODD.items() if machine["stack"] == "plugin"}
-APART = {"hami", "fleet-100", "fleet-1000"}
-"""HAMi's webhook takes over every GPU pod of its cluster, and the large fleets are copies of one plain node."""
+APART = {"hami", "fleet-100", "fleet-1000", "busy", "training", "amd", "intel-plugin", "mixed"}
+"""HAMi's webhook takes over every GPU pod of its cluster, and the large fleets are copies of one plain node. The others
+have tests of their own."""
 
 
 def kinds_of_node(name):
@@ -39,7 +40,7 @@ def run(tmp_path_factory):
     nodes = [{"name": name, **machine} for name, machine in (NAMED | ODD).items()]
     faults = [f"{name}@{name}" for name in ODD if name in platform.ODDITIES]
     with sandbox(tmp_path_factory.mktemp("healthy"), nodes, faults) as cluster:
-        features = ["operator", "dcgm", "time-slicing", "mps", "mig", "dra-amd", "dra-intel", "dra-nvidia"]
+        features = ["operator", "dcgm", "time-slicing", "mps", "mig", "dra-intel", "dra-nvidia"]
         ended = cluster.run("--profile", "nightly", "-m", SUITES, config={"expect": {"features": features}})
         assert cluster.leftovers() == []
         return ended
@@ -78,6 +79,8 @@ def test_only_leaks_and_hooks_warn(run):
     assert {(each["node"], each["id"]) for each in checks} == {
         ("homelab-wsl-1", "runtime.no_leak"),
         ("gpu-leak", "runtime.no_leak"),
+        ("homelab-wsl-1", "runtime.second_container"),
+        ("gpu-leak", "runtime.second_container"),
         ("talos-gpu-1", "runtime.post_start"),
         ("post-start-fails", "runtime.post_start"),
     }

@@ -91,7 +91,7 @@ def test_whole_fleet_that_slowed(fleet, compare):
     before = fleet.run(0)
     fleet.slow_down(0.95)
     code, said = compare(before, fleet.run(1))
-    assert (code, "Slower\n  8 GPUs: rapids.throughput" in said) == (1, True), said
+    assert (code, "Slower\n  8 GPUs on n1, n2: rapids.throughput" in said) == (1, True), said
 
 
 def test_nodes_that_the_user_left_out_are_not_lost(fleet, compare):
@@ -128,3 +128,34 @@ def test_reader_that_goes_away_costs_neither_the_report_nor_the_exit_code(fleet,
     os.close(writer)
     assert (done.returncode, done.stderr) == (0, b"")
     assert list(folder.glob("compare-*/summary.html"))
+
+
+@pytest.mark.parametrize("how", ["deselected", "busy"])
+def test_check_that_never_ran_before_did_not_break(fleet, compare, how):
+    fleet.checks, fleet.busy = (CHECKS[1:], set()) if how == "deselected" else (CHECKS, set(fleet.cards["n2"]))
+    before = fleet.run(0)
+    fleet.checks, fleet.busy, fleet.faults = CHECKS, set(), FAULT
+    code, said = compare(before, fleet.run(1))
+    assert (code, "Broke" in said, "GOT WORSE" in said) == (1, False, False)
+    assert "Failing, and not run before\n  driver.ecc on n2" in said
+
+
+def test_images_warnings_pools_and_settings_are_stated(fleet, compare):
+    before = fleet.run(0)
+    fleet.settings = {"sharing": "mps/2"}
+    after = fleet.run(1)
+    for run, tag in ((before, "cuda12"), (after, "cuda13")):
+        run.nodes[0].image = f"sample:{tag}"
+        for each in run.measurements:
+            each.context["image"] = f"rapids:{tag if each.node == 'n2' else 'same'}"
+    after.checks[3].warnings = ["GPU-n2-0: the PCIe link is 8x of 16x"]
+    after.checks[2].stands_for = ["n1", "n2"]
+    said = compare(before, after)[1]
+    lines = (
+        "image of rapids: rapids:cuda12 to rapids:cuda13 on n2",
+        "image: sample:cuda12 to sample:cuda13 on n1",
+        "New warnings\n  n2: GPU-n2-0: the PCIe link is 8x of 16x",
+        "In AFTER, n1 stands for n1, n2",
+        "rapids.throughput cannot be compared: sharing was none and is mps/2",
+    )
+    assert [each for each in lines if each not in said] == [], said

@@ -159,8 +159,10 @@ def test_only_like_is_compared_with_like():
     known = accepted(fleet)
     fleet.settings = {"sharing": "mps/2"}
     assert fleet.gate(known).against("baseline") == []
-    (gap,) = missing(fleet, known, fleet.measure())
+    gap, remedy = missing(fleet, known, fleet.measure())
     assert gap.startswith(f"the baseline has no entry for {METRIC}")
+    assert gap.endswith("sharing was none and is mps/2")
+    assert "gpucert baseline accept reports/latest --baseline" in remedy
 
 
 def test_gpu_without_its_measurement_is_named():

@@ -116,7 +116,7 @@ def test_busy_gpu_counts_while_its_pass_is_recent(cluster, tmp_path):
     assert runs.listed(tmp_path / "reports") == [second.folder]
 
     third = cluster.run(*SMOKE, config={"limits": {"gpus": 1}}, cwd=tmp_path)
-    order = [line.split()[0] for line in third.output.splitlines() if " survey " in line]
+    order = [line.split()[0] for line in third.output.splitlines() if " inventory, driver, cuda " in line]
     assert order == ["gpu-3", "gpu-2", "gpu-1"], third
 
 

@@ -39,7 +39,7 @@ def creates_pod(request):
 def test_signal_ends_in_a_clean_up_and_a_report(cluster, number, words):
     with cluster.changed("gpu-2", kernel_seconds=600):
         running = cluster.start(*SMOKE, *words, quick=False, config=BRISK, program=GPUCERT)
-        eventually(lambda: "gpu-1  survey" in running.output and cluster.probes("Running"))
+        eventually(lambda: "gpu-1  inventory, driver" in running.output and cluster.probes("Running"))
         (os.killpg if number == signal.SIGINT else os.kill)(running.process.pid, number)
         run = running.end()
     assert (run.code, run.result["interrupted"], run.result["verdict"]) == (2, True, "incomplete"), run
@@ -115,7 +115,7 @@ def test_lost_reply_makes_no_second_pod(cluster):
 def test_node_that_goes_not_ready_fails(cluster):
     with cluster.changed("gpu-2", kernel_seconds=600):
         running = cluster.start(*SMOKE, config=BRISK)
-        eventually(lambda: "gpu-1  survey" in running.output and cluster.probes("Running"))
+        eventually(lambda: "gpu-1  inventory, driver" in running.output and cluster.probes("Running"))
         with cluster.changed("gpu-2", kubelet="stopped", kernel_seconds=600):
             eventually(lambda: "failed: Ready=Unknown" in running.output)
         run = running.end()
@@ -169,7 +169,7 @@ def test_flood_of_output_is_cut_and_memory_stays_flat(cluster):
 def test_api_server_restart_is_survived(cluster):
     with cluster.changed("gpu-2", kernel_seconds=2):
         running = cluster.start(*SMOKE)
-        eventually(lambda: "gpu-1  survey" in running.output)
+        eventually(lambda: "gpu-1  inventory, driver" in running.output)
         cluster.sandbox.set_api_server(running=False)
         cluster.sandbox.set_api_server(running=True)
         run = running.end()
@@ -179,7 +179,7 @@ def test_api_server_restart_is_survived(cluster):
 def test_node_that_an_autoscaler_removes_is_untested(tmp_path):
     with sandbox(tmp_path, [{"name": "gpu-1"}, {"name": "gpu-2", "kernel_seconds": 600}]) as cluster:
         running = cluster.start(*SMOKE, config=BRISK)
-        eventually(lambda: "gpu-1  survey" in running.output and cluster.probes("Running"))
+        eventually(lambda: "gpu-1  inventory, driver" in running.output and cluster.probes("Running"))
         cluster.api.delete(NODES.path(name="gpu-2"))
         run = running.end()
         assert cluster.leftovers() == []

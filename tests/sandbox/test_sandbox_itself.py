@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import signal
 import ssl
@@ -17,7 +18,7 @@ from packaging.requirements import Requirement
 
 from gpucert.kube.objects import NODES
 from gpucert.sandbox.control_plane import binaries
-from support import ROOT
+from support import ROOT, programs
 from support.cli import Running, gpucert
 from support.cluster import Cluster, eventually
 
@@ -124,3 +125,9 @@ def test_plain_install_of_the_wheel_certifies_the_sandbox_from_any_folder(tmp_pa
     assert run.code == 0, run
     assert run.coverage[0] == run.coverage[1] >= 8
     assert "needs the extra `kind`" in gpucert(tmp_path, "run", "--kind", program=program).output
+
+    recipes = re.findall(r"```\n(.*?)```", (ROOT / "docs/handing-over.md").read_text(), re.DOTALL)
+    env = os.environ | {"PATH": f"{program[0].parent}{os.pathsep}{programs.PATH}"}
+    ended = [subprocess.run(["sh", "-ec", each], cwd=elsewhere, env=env, capture_output=True) for each in recipes]
+    assert [each.returncode for each in ended] == [1, 0, 0, 0], ended
+    assert len(list(elsewhere.glob("evidence-gpu-2-*.tar.gz"))) == 1

@@ -11,8 +11,12 @@ from surface.recorded import RELEASED, SURFACE
 
 REMOVED = {"gpucert.plugin.forks"}
 """It replaced a private part of execnet, and nothing took its place."""
-GONE = {"gpucert.report.live": {"FILE", "say", "tell"}}
-"""They wrote the file through which workers told of their progress."""
+GONE = {
+    # They wrote the file through which workers told of their progress.
+    "gpucert.report.live": {"FILE", "say", "tell"},
+    # The plots' margins in pixels, which clipped their labels, and the length of a list that is now whole.
+    "gpucert.report.charts": {"BOTTOM", "LEFT", "RIGHT", "TOP", "TREND_RIGHT", "MOST_LINES"},
+}
 
 
 def require(part, present):

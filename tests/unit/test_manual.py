@@ -50,6 +50,10 @@ def test_troubleshooting_names_real_faults():
     assert named <= faults.FAULTS.keys()
 
 
+def test_outcomes_have_one_table():
+    assert [each.name for each in DOCS.glob("*.md") if "\n| `blocked` |" in each.read_text()] == ["reports.md"]
+
+
 def test_every_scenario_is_described():
     assert [each for each in scenario.NAMED if f"`{each}`" not in (DOCS / "sandbox.md").read_text()] == []
 

@@ -31,6 +31,7 @@ BROKEN = {
     "series-missing": (AMD, "metrics.series", "monitoring", "no series for GPU-"),
     "blank-metrics": (AMD, "metrics.plausible", "monitoring", "GPU_TEMP is 65535"),
     "gpu-leak": (AMD, "runtime.no_leak", "runtime", "it sees 3 GPUs"),
+    "sidecar-leak": (AMD, "runtime.second_container", "runtime", "sees 1 GPU"),
     "wrong-render-node": (INTEL, "intel.device", "runtime", "virtio-pci"),
     "gpu-not-injected": (INTEL, "intel.device", "runtime", "1 of 2"),
 }
@@ -112,7 +113,7 @@ def test_devices_that_no_group_opens_are_no_fault(checked):
 
 
 def test_heavy_checks_and_the_gate(cluster):
-    nodes = only("good", "slow", "wrong-under-load", "frozen-metrics", "intel-no-opencl", "shared")
+    nodes = only("good", "slow", "wrong-under-load", "intel-no-opencl", "shared")
     run = cluster.run(
         "--profile", "nightly", "-m", "rocm or intel or metrics", *nodes, config={"intel": {"compute": True}}
     )
@@ -120,7 +121,6 @@ def test_heavy_checks_and_the_gate(cluster):
     assert failed == {
         ("rocm.matmul", "wrong-under-load"),
         ("metrics.load", "wrong-under-load"),
-        ("metrics.load", "frozen-metrics"),
         ("intel.compute", "intel-no-opencl"),
         ("gate.peers", None),
     }
@@ -128,6 +128,13 @@ def test_heavy_checks_and_the_gate(cluster):
     (slow,) = run.causes("slow")
     assert (len(slow["gpus"]), "amd-smi" in slow["next_step"]) == (1, True)
     assert {each["gpu_model"] for each in run.result["measurements"]} == {"AMD Instinct MI300X"}
+
+
+@pytest.mark.thorough
+def test_figures_that_do_not_follow_a_load(cluster):
+    """It waits for several of the exporter's intervals."""
+    run = cluster.run("--profile", "nightly", "-m", "metrics", *only("frozen-metrics"))
+    assert run.having("failed") == {"metrics.load"}
 
 
 def test_scheduling_is_judged_by_the_same_checks(cluster):
@@ -220,3 +227,10 @@ def test_counts_that_were_written_for_nvidia_alone_still_hold(tmp_path):
     assert kept.having("failed") == {"dra.identity"}
     assert "leaves out the 2 of AMD" in kept.check("inventory.expect")["warnings"][1]
     assert wrong.having("failed") == {"inventory.expect"}
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(("scenario", "gpus"), [("amd", 9), ("intel-plugin", 5), ("mixed", 7)])
+def test_scenario_passes_with_every_gpu_tested(tmp_path, scenario, gpus):
+    run = gpucert(tmp_path, "run", "--sandbox", "--scenario", scenario, "--profile", "nightly")
+    assert (run.code, run.coverage) == (0, (gpus, gpus)), run

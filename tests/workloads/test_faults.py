@@ -119,12 +119,13 @@ def test_no_figure_is_filed_under_a_gpu_that_did_not_produce_it(run_with):
     )
 
 
-def test_a_node_that_fails_cuda_gets_no_large_image(cluster, run_with):
+def test_a_node_that_fails_cuda_gets_only_the_diagnostic(cluster, run_with):
     run = run_with("cannot-add")
-    assert {each["outcome"] for each in run.result["checks"] if each["node"] == "cannot-add"} == {"blocked"}
+    own = [each for each in run.result["checks"] if each["node"] == "cannot-add"]
+    assert {each["id"] for each in own if each["outcome"] != "blocked"} == {"hardware.diag"}
     events = cluster.api.items("/api/v1/namespaces/default/events", fieldSelector="reason=Pulling")
-    (pull,) = (each["message"] for each in events if each["source"].get("host") == "cannot-add")
-    assert "vectoradd" in pull
+    pulls = [each["message"] for each in events if each["source"].get("host") == "cannot-add"]
+    assert sorted("dcgm" in each for each in pulls) == [False, True]
 
 
 def test_slow_fp16_and_a_trace_without_kernels_only_warn(run_with):

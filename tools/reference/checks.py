@@ -10,6 +10,7 @@ from typing import Any
 
 from gpucert import plugin
 from gpucert.checks import OWN, Check, Suite
+from gpucert.inventory import registry
 from gpucert.kube import templates
 from gpucert.probes.probe import PROBES, Probe, in_order
 from gpucert.run.permissions import CONDITION, MARKING, PERMISSIONS, TELLING, WINDOW
@@ -18,13 +19,13 @@ from reference import listed, table
 INTRODUCTION = """# Checks
 
 `-m` selects suites and `-k` checks: `gpucert run -m 'driver or cuda' -k 'not ecc'`. On each node, the suites run in the
-order of this page.
+order of this page. `-m kernel` selects every vendor's kernel check.
 
 - **On** is what gets a result. A *pool* is the nodes with the same GPU model, sharing mode, driver, kubelet and
   runtime. One node stands for it, except in `nightly` and `benchmark`. A node without what is checked gets no result.
 - **Layer** is what a failure is blamed on, unless its evidence points to another. A check that *warns* never fails.
-- **Images** are keys of [`images`](configuration.md#images). A check with none starts no pod. On an Intel GPU,
-  `shell` takes the place of `vectoradd`.
+- **Images** are keys of [`images`](configuration.md#images). A check with none starts no pod. On AMD's and
+  Intel's GPUs, `rocm` and `shell` take the place of `vectoradd` and `nbody`.
 - **Permissions** name rows of [the last table](#permissions). Every check that starts a pod also needs `probes`."""
 
 USES = {
@@ -102,9 +103,15 @@ def _row(check: Check, test: Test, probes: list[Probe]) -> list[str]:
         f"{inspect.getdoc(test)}{only}",
         SUBJECTS[check.subject],
         check.finding.layer if check.finding else "*warns*",
-        listed(each.image for each in probes if each.demand),
+        listed(_images(check, probes)),
         listed([*uses, *filter(None, [ROLES.get(suite.name)])]),
     ]
+
+
+def _images(check: Check, probes: list[Probe]) -> list[str]:
+    keys = [each.image for each in probes if each.demand] + ["vectoradd"] * callable(check.probe)
+    own = next((each.images for each in registry.known() if each.name == check.vendor), {})
+    return [image for key in keys for image in own.get(key, (key,))]
 
 
 def _permissions() -> str:

@@ -5,7 +5,7 @@ import re
 
 from gpucert import config
 from gpucert.records import runs, upgrade
-from gpucert.report import compared, stored, verdict
+from gpucert.report import compared, signature, stored, verdict
 from gpucert.report.terminal import Screen
 
 
@@ -16,7 +16,9 @@ def main(arguments: argparse.Namespace) -> int:
     screen = Screen()
     compared.show(screen, found)
     name = "compare-" + re.sub(r"[^\w-]", "_", before.run_id)
-    folder = arguments.report_dir or runs.folder_of(arguments.after) / name
+    home = runs.folder_of(arguments.after)
+    beside = signature.is_signed(home)  # a file added to it would break its signature
+    folder = arguments.report_dir or (home.with_name(f"{name}-{home.name}") if beside else home / name)
     compared.write(folder, found)
     screen.line()
     screen.line(f"Report: {folder}")

@@ -2,10 +2,13 @@
 
 import argparse
 
-from gpucert.report import allure_page
+from gpucert.records import runs
+from gpucert.report import allure_page, signature
 from gpucert.report.terminal import Screen
 
 
 def main(arguments: argparse.Namespace) -> int:
     Screen().line(f"Report: {allure_page.build(arguments.run)}")
+    if signature.is_signed(runs.folder_of(arguments.run)):
+        Screen().line(("The run's signature does not cover these files; sign it again.", "yellow"))
     return 0

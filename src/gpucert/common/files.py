@@ -9,14 +9,14 @@ from pathlib import Path
 from gpucert.common.errors import GpucertError
 
 
-def replace(path: Path, text: str) -> None:
+def replace(path: Path, text: str | bytes) -> None:
     """The file has its old text or all of the new, whenever the process dies. A link is followed."""
     path = path.resolve()
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("x", encoding="utf-8", errors="backslashreplace") as file:
-            file.write(text)
+        with draft.open("xb") as file:
+            file.write(text.encode(errors="backslashreplace") if isinstance(text, str) else text)
             file.flush()
             os.fsync(file.fileno())
         if path.exists():

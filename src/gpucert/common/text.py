@@ -31,5 +31,10 @@ def some(names: Iterable[str], most: int = 8) -> str:
     return ", ".join(listed[:most]) + more
 
 
+def natural(name: str) -> list[str]:
+    """A key by which gpu-2 sorts before gpu-10."""
+    return [each.zfill(20) if each.isdecimal() else each for each in re.split(r"(\d+)", name)]
+
+
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}" + ("" if number == 1 else "s")

@@ -123,12 +123,12 @@ def read(path: Path) -> object:
 def _keys_at(model: type[BaseModel], location: tuple[int | str, ...]) -> list[str]:
     for step in location:
         if field := next((each for name, each in model.model_fields.items() if (each.alias or name) == step), None):
-            model = next(_models_in(field.annotation), model)
+            model = next(models_in(field.annotation), model)
     return [field.alias or name for name, field in model.model_fields.items()]
 
 
-def _models_in(annotation: object) -> Iterator[type[BaseModel]]:
+def models_in(annotation: object) -> Iterator[type[BaseModel]]:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         yield annotation
     for argument in get_args(annotation):
-        yield from _models_in(argument)
+        yield from models_in(argument)

@@ -63,6 +63,21 @@ class _Part(Section):
         dropped = {*cls.IGNORED, *cls.REFUSED, *(key for key in known if data.get(key) is None)}
         return {key: value for key, value in data.items() if key not in dropped}
 
+    @classmethod
+    def _without_refused(cls, data: object, place: str, refusals: list[str]) -> object:
+        """Takes them out at every depth and adds a line for each, so that one message can list them all."""
+        if isinstance(data, list):
+            return [cls._without_refused(each, f"{place}.{n}", refusals) for n, each in enumerate(data)]
+        if not isinstance(data, dict):
+            return data
+        refusals += [f"{place[1:]}: '{key}' is not allowed: {why}" for key, why in cls.REFUSED.items() if data.get(key)]
+        kept = {key: value for key, value in data.items() if key not in cls.REFUSED}
+        for field in cls.model_fields.values():
+            for part in (each for each in yamlfile.models_in(field.annotation) if issubclass(each, _Part)):
+                if field.alias in kept:
+                    kept[field.alias] = part._without_refused(kept[field.alias], f"{place}.{field.alias}", refusals)
+        return kept
+
     def as_written(self, *without: str) -> dict[str, Any]:
         return self.model_dump(by_alias=True, exclude_unset=True, exclude=set(without))
 
@@ -236,7 +251,16 @@ class OwnPod(_Part):
         scrub.learn(data := yamlfile.read(path))
         if not isinstance(data, dict) or data.get("kind") != "Pod":
             raise BadUsage(f"{path}: not the manifest of a pod; it needs `kind: Pod`")
-        return yamlfile.validate(path, data, cls)
+        refusals: list[str] = []
+        allowed = cls._without_refused(data, "", refusals)
+        lines = [f"{path}: {each}" for each in refusals[: 2 * yamlfile.MOST_ERRORS]]
+        try:
+            pod = yamlfile.validate(path, allowed, cls)
+        except BadUsage as error:
+            raise BadUsage("\n".join([*lines, str(error)])) from None
+        if lines:
+            raise BadUsage("\n".join(lines))
+        return pod
 
     @property
     def container(self) -> Container:

@@ -1,8 +1,12 @@
 """Reducing the faults of all checks to causes: on each node those that nothing explains, and each kind once."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
+from gpucert.common.text import natural
+from gpucert.diagnosis import next_steps, talos
+from gpucert.diagnosis.next_steps import Host
+from gpucert.inventory.node import GpuNode
 from gpucert.model.outcomes import LAYERS, Finding, Layer
 from gpucert.model.results import Cause, Suspicion
 
@@ -26,7 +30,8 @@ _STANDS_ON: dict[Layer, tuple[Layer, ...]] = {
 _GRAVITY = {"replace": 0, "reset": 1, None: 2}
 
 
-def causes(suspicions: Iterable[Suspicion]) -> list[Cause]:
+def causes(suspicions: Iterable[Suspicion], known: Mapping[str, GpuNode] = {}) -> list[Cause]:
+    """The commands are fitted to those nodes that are `known`."""
     by_node: dict[str | None, list[Suspicion]] = defaultdict(list)
     for each in sorted(suspicions, key=lambda each: (each.blocked, _rank(each.finding))):
         kept = by_node[each.node]
@@ -36,21 +41,25 @@ def causes(suspicions: Iterable[Suspicion]) -> list[Cause]:
             kept.append(each)
 
     by_finding: dict[Finding, list[Suspicion]] = defaultdict(list)
-    for node in sorted(by_node, key=lambda node: node or ""):
+    for node in sorted(by_node, key=lambda node: natural(node or "")):
         for each in by_node[node]:
             by_finding[each.finding].append(each)
-    return [_cause(each, by_finding[each]) for each in sorted(by_finding, key=lambda each: (_rank(each), each.summary))]
+    return [
+        _cause(each, by_finding[each], known)
+        for each in sorted(by_finding, key=lambda each: (_rank(each), each.summary))
+    ]
 
 
-def _rank(finding: Finding) -> tuple[int, int]:
-    return LAYERS.index(finding.layer), _GRAVITY[finding.remedy]
+def _rank(finding: Finding) -> tuple[int, int, bool]:
+    return LAYERS.index(finding.layer), _GRAVITY[finding.remedy], finding.confirms
 
 
 def _is_part_of(other: Suspicion, graver: Suspicion) -> bool:
     """One card gets one remedy."""
     if other.blocked or other.gpu is None or other.gpu != graver.gpu or other.finding == graver.finding:
         return False
-    return bool(other.finding.remedy and graver.finding.remedy)
+    confirmed = other.finding.confirms and other.finding.layer == graver.finding.layer
+    return confirmed or bool(other.finding.remedy and graver.finding.remedy)
 
 
 def _explains(lower: Suspicion, higher: Suspicion) -> bool:
@@ -69,8 +78,20 @@ def _explains(lower: Suspicion, higher: Suspicion) -> bool:
     return below.layer in _STANDS_ON.get(above.layer, ()) or below.layer == above.layer in _SHOW_IN_MANY_WAYS
 
 
-def _cause(finding: Finding, group: list[Suspicion]) -> Cause:
-    named = [node for each in group for node in (each.node, each.peer) if node]
+def _hosts(group: list[Suspicion], known: Mapping[str, GpuNode]) -> list[Host]:
+    devices: dict[str, list[str]] = defaultdict(list)
+    for each in group:
+        for name in filter(None, (each.node, each.peer)):
+            devices[name] += [each.device] if each.device and name == each.node else []
+    return [Host(name, talos.name_of(known[name]) if name in known else None, own) for name, own in devices.items()]
+
+
+def _cause(finding: Finding, group: list[Suspicion], known: Mapping[str, GpuNode]) -> Cause:
+    hosts = _hosts(group, known)
+    steps, line = next_steps.of(finding.next_step, hosts), finding.next_step
+    if hosts and hosts[0].talos:
+        first = next_steps.of(finding.next_step, hosts[:1])
+        line = ". ".join(filter(None, ["; ".join(first.commands), first.advice]))
     nodes = list(dict.fromkeys(node for each in group if not each.undecided for node in (each.node, each.peer) if node))
     lines = [
         ": ".join(
@@ -88,5 +109,7 @@ def _cause(finding: Finding, group: list[Suspicion]) -> Cause:
         links=list(dict.fromkeys((each.node, each.peer) for each in group if each.node and each.peer)),
         summary=finding.summary,
         evidence=lines[:EVIDENCE_LINES],
-        next_step=finding.next_step.replace("{node}", named[0] if named else "NODE"),
+        next_step=line.replace("{node}", hosts[0].name if hosts else "NODE"),
+        advice=steps.advice,
+        commands=steps.commands,
     )

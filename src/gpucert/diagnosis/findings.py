@@ -5,7 +5,7 @@ from gpucert.model.outcomes import Finding
 
 DESCRIBE = "kubectl describe node {node}"
 ON_NODE = "kubectl get pods -A -o wide --field-selector spec.nodeName={node}"
-OPERAND_LOG = f"{ON_NODE}; then kubectl logs --all-containers on the pod that the evidence names"
+OPERAND_LOG = f"{ON_NODE}; then run kubectl logs --all-containers on the pod that the evidence names"
 
 NODE_DOWN = Finding("unknown", "The node is not Ready", f"{DESCRIBE}; then on it: journalctl -u kubelet")
 NOT_ADVERTISED = Finding(
@@ -114,7 +114,9 @@ NO_HANDLER = Finding(
 )
 NO_PLUGIN = Finding("device-plugin", "The pod that hands out the node's GPUs is not Ready", OPERAND_LOG)
 NOT_CREATED = Finding(
-    "operator", "A DaemonSet has no pod on a node that should have one", "kubectl get ds -A; describe it"
+    "operator",
+    "A DaemonSet has no pod on a node that should have one",
+    "kubectl get ds -A; describe the one that the evidence names",
 )
 OWN_CHECK_FAILS = Finding(
     "workload", "A check of your own fails", "Read its evidence in summary.html; on {node}: dmesg"

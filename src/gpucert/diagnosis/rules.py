@@ -14,6 +14,7 @@ from gpucert.inventory import registry
 from gpucert.inventory.node import GpuNode
 from gpucert.model.outcomes import ClusterFault, Finding, Problem, Unsuited, Untested
 from gpucert.model.results import DEFAULT_VENDOR
+from gpucert.parsers.transcript import Command
 
 if TYPE_CHECKING:
     from gpucert.vendors.interface import Vendor
@@ -39,6 +40,12 @@ def decisive(log: str, source: Source, most: int = 3) -> str:
     finding = match(log, source)
     known = [each for each in lines if match(each, source) == finding] if finding else []
     return " ".join(known[:most] or ([each for each in lines if _TROUBLE.search(each)] or lines)[-most:])
+
+
+def gist(run: Command) -> str:
+    """What a command that failed comes to, without its program's boilerplate."""
+    short, whole = excerpt(f"{decisive(run.output, 'probe')} (exit {run.exit_code})"), excerpt(str(run))
+    return short if match(short, "probe") == match(whole, "probe") else whole
 
 
 def unsuited(evidence: str, image_key: str) -> Untested:

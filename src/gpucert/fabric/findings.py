@@ -18,7 +18,7 @@ NOT_ATTACHED = _finding(
 BAD_PORT = _finding("An RDMA port is down, or slower than its peers", _PORT)
 ON_SOCKETS = _finding(
     "NCCL falls back to TCP sockets on a node that has RDMA",
-    "In a pod on {node} that asks for the fabric: ls /dev/infiniband; ibv_devinfo",
+    "In a pod on {node} that asks for the fabric, look for /dev/infiniband and run ibv_devinfo",
 )
 NO_GPUDIRECT = _finding(
     "GPUDirect RDMA is off, so data goes through the host's memory",
@@ -26,7 +26,7 @@ NO_GPUDIRECT = _finding(
 )
 BROKEN = _finding(
     "An all-reduce with a node hangs or fails",
-    "On {node}: ibstat; dmesg | grep -i -e mlx -e efa; lspci -vv | grep ACSCtl; and read NCCL's warnings",
+    "On {node}: ibstat; dmesg | grep -i -e mlx -e efa; lspci -vv | grep ACSCtl; read NCCL's warnings",
 )
 CUT_OFF = _finding(
     "Pods on a node cannot reach pods on others",
@@ -38,16 +38,16 @@ WRONG_VALUES = _finding(
 SLOW = _finding("A node's link to the fabric is slow", _PORT)
 SLOW_ALL_OVER = _finding(
     "The fabric is slow all over, against its ports' rate",
-    "On {node}: ib_write_bw with a second node; lspci -vv | grep ACSCtl. Check the MTU, and RoCE's congestion control",
+    "On {node}: lspci -vv | grep ACSCtl. Try ib_write_bw between two nodes. Check the MTU and congestion control",
 )
 ERRORS_RISE = _finding("An RDMA port counts errors under load", _PORT)
 UNDECIDED = _finding(
     "Undecided: a pair of nodes fails, and no sound partner tells which is at fault",
-    "Run again with more nodes of this kind free; until then, on {node} and its partner: ibstat; mlxlink -d NIC -c -e",
+    "Run again with more nodes of this kind free. On {node}: ibstat; mlxlink -d NIC -c -e",
 )
 BAD_PATH = _finding(
     "Two nodes that pass with others fail with each other",
-    "On {node}: ibtracert to its partner; check the switches and the links between them",
+    "On {node}: ibstat. Trace the way to its partner with ibtracert, and check the switches on it",
 )
 
 

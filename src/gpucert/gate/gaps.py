@@ -1,14 +1,15 @@
 """What the gate was meant to judge and could not."""
 
+import shlex
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from gpucert.common.text import some
 from gpucert.config.verdict import Threshold
 from gpucert.gate.baseline import Baseline
-from gpucert.gate.series import Series, comparable
+from gpucert.gate.series import Key, Series, comparable
 from gpucert.model.outcomes import Outcome
 from gpucert.model.results import NodeResult
 
@@ -24,6 +25,7 @@ class Scope:
     whole_cluster: bool
     idle: Collection[str]
     """The suites, and the checks of the config, that exist and passed nowhere. A metric's name starts with one."""
+    baseline_file: str | None = None
 
 
 _NOT_IN_EVERY_BASELINE = ("fabric.", "hardware.copy.", "hardware.burn.tensor")
@@ -39,7 +41,7 @@ def newer_than(baseline: Baseline, series: list[Series]) -> list[str]:
 def of_baseline(series: list[Series], baseline: Baseline, scope: Scope) -> Iterator[str]:
     entries, excused = {each.key for each in baseline.entries}, newer_than(baseline, series)
     lacking = (each.key for each in comparable(series) if each.key not in entries and each.key.metric not in excused)
-    yield from (f"the baseline has no entry for {each}" for each in lacking)
+    yield from _not_comparable(list(lacking), entries, scope.baseline_file or "FILE")
     if not series and not any(each.probe in scope.probes for each in baseline.entries):
         yield "no selected check measures anything that the baseline has"
 
@@ -63,6 +65,31 @@ def of_baseline(series: list[Series], baseline: Baseline, scope: Scope) -> Itera
             missing = [each.name for each in nodes]
         if missing:
             yield f"{metric} is in the baseline and was not measured for {some(missing, 3)}"
+
+
+def changed_settings(key: Key, earlier: Iterable[Key]) -> list[str]:
+    """How it differs from the nearest of those with its metric and model."""
+
+    def differences(other: Key) -> list[str]:
+        was, now = dict(other.settings), dict(key.settings)
+        names = (each for each in was | now if was.get(each) != now.get(each))
+        return [f"{each} was {was.get(each, 'not set')} and is {now.get(each, 'not set')}" for each in names]
+
+    return min((differences(each) for each in sorted(earlier) if each[:2] == key[:2]), key=len, default=[])
+
+
+def _not_comparable(lacking: list[Key], entries: Collection[Key], file: str) -> Iterator[str]:
+    by_change = defaultdict(list)
+    for key in lacking:
+        by_change[", ".join(changed_settings(key, entries)), key.gpu_model].append(key.metric)
+    for (change, model), metrics in by_change.items():
+        why = f" with these settings: {change}" if change else ""
+        yield f"the baseline has no entry for {some(dict.fromkeys(metrics), 4)} on {model}{why}"
+    if lacking:
+        yield (
+            "if that is intended, run `gpucert run --profile benchmark`, and then "
+            f"`gpucert baseline accept reports/latest --baseline {shlex.quote(file)}`"
+        )
 
 
 def of_thresholds(series: list[Series], rules: list[Threshold], scope: Scope) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """Comparisons in words."""
 
-from gpucert.common.text import count
+from gpucert.common.text import count, natural, some
 from gpucert.model.results import Change, Comparison, Place
 
 _REFERENCES = {
@@ -36,5 +36,7 @@ def what(comparison: Comparison, change: Change) -> str:
 
 
 def sentence(comparison: Comparison, change: Change) -> str:
-    who = where(change.places[0]) if len(change.places) == 1 else count(len(change.places), "GPU")
+    nodes = some(sorted({each.node for each in change.places}, key=natural))
+    who = f"{count(len(change.places), 'GPU')} on {nodes}" if change.places and change.places[0].gpu_uuid else nodes
+    who = where(change.places[0]) if len(change.places) == 1 else who
     return f"{who}: {what(comparison, change)}"

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from gpucert import compat
 from gpucert.common.errors import BadUsage, suggest
-from gpucert.common.text import some
+from gpucert.common.text import natural, some
 from gpucert.config import Config
 from gpucert.config.machines import ExpectedMachine
 from gpucert.config.platform import ResourceNames
@@ -60,7 +60,7 @@ class Cluster:
     server: str
     version: str
     nodes: Mapping[str, GpuNode]
-    """The selected GPU nodes, in order of name."""
+    """The selected GPU nodes, in the natural order of their names."""
     features: frozenset[str]
     policies: tuple[Policy, ...]
     runtime_classes: frozenset[str]
@@ -145,7 +145,7 @@ class _Discovery:
         policies = tuple(self._policies(served))
         classes = frozenset(map(name_of, self._list(RUNTIME_CLASSES)))
         daemon_sets = [each for each in map(parse_daemon_set, self._list(DAEMON_SETS)) if each]
-        nodes = dict(sorted(self._nodes(devices, daemon_sets)))
+        nodes = dict(sorted(self._nodes(devices, daemon_sets), key=lambda each: natural(each[0])))
 
         occupants = {
             name: Occupancy(resources=[each.name for each in node.every_resource]) for name, node in nodes.items()
@@ -212,7 +212,8 @@ class _Discovery:
                 or any("/" in key and is_tested(key, self._known) and whole(amount) for key, amount in offered)
             )
 
-        return tuple(name_of(each) for each in self._list(NODES) if name_of(each) not in selected and has_gpus(each))
+        others = (name_of(each) for each in self._list(NODES) if name_of(each) not in selected and has_gpus(each))
+        return tuple(sorted(others, key=natural))
 
     def _uid(self) -> str | None:
         try:

@@ -83,6 +83,7 @@ class GpuNode(NodeShortcuts):
     orders: tuple[ExpectedMachine, ...] = ()
     """The entries of `expect.machines` that select it."""
     marks: Marks = field(default_factory=Marks)
+    address: str | None = None
     created: float = 0
     joining: bool = False
     """It came during a window, and is not yet in service."""
@@ -278,6 +279,9 @@ def parse_node(node: Obj, known: ResourceNames = USUAL_NAMES) -> GpuNode:
         annotations={
             key: annotations[key] for each in registry.known() for key in each.annotations if key in annotations
         },
+        address=next(
+            (x["address"] for x in dig(node, "status", "addresses", default=[]) if x["type"] == "InternalIP"), None
+        ),
         marks=marks.of(node),
         created=timestamp(created) if (created := node["metadata"].get("creationTimestamp")) else 0,
         room=Room.of(allocatable),

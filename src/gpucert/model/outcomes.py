@@ -39,6 +39,8 @@ class Finding:
     """It breaks nothing else on the node, and nothing else causes it."""
     remedy: Literal["replace", "reset"] | None = None
     """What a card needs. One that must be replaced is not reset first."""
+    confirms: bool = False
+    """Beside another finding of its layer on the same GPU, it is further evidence of that one."""
 
 
 class Problem(Exception):

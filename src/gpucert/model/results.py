@@ -22,6 +22,18 @@ RAIL_BANDWIDTH, BUS_BANDWIDTH = "fabric.rail_bandwidth", "fabric.bus_bandwidth"
 """The metrics from which a report draws the fabric."""
 
 
+NODE_FACTS = {
+    "driver": "Driver",
+    "os": "OS",
+    "kernel": "Kernel",
+    "kubelet": "Kubelet",
+    "runtime": "Runtime",
+    "operator": "GPU operator",
+    "image": "Probe's image",
+}
+"""The versions that a `NodeResult` has, with their titles."""
+
+
 def manual(layer: Layer) -> str:
     """Where the manual says more about a layer's faults."""
     return f"docs/troubleshooting.md#{layer}"
@@ -47,6 +59,8 @@ class Exhibit(BaseModel):
     node: str
     gpu: str | None = None
     """The GPU whose own output it is."""
+    decisive: str = ""
+    """Of a command that failed, the lines that say why."""
 
 
 class Suspicion(BaseModel):
@@ -120,6 +134,15 @@ class Cause(BaseModel):
     summary: str
     evidence: list[str] = []
     next_step: str
+    """For the first node, in one line. `advice` and `commands` say it for all."""
+    advice: str = ""
+    commands: list[str] = []
+    """Each can be pasted into a shell on a machine that reaches the cluster."""
+
+    @property
+    def prose(self) -> str:
+        """A result of an earlier release has only the one line."""
+        return self.advice if self.advice or self.commands else self.next_step
 
     @property
     def manual(self) -> str:
@@ -148,6 +171,11 @@ class Gpu(BaseModel):
     part_number: str | None = None
     bus_id: str | None = None
 
+    @property
+    def title(self) -> str:
+        """Its model, with its vendor."""
+        return self.model if (self.vendor or "").lower() in self.model.lower() else f"{self.vendor} {self.model}"
+
 
 class Sighting(BaseModel):
     """What probes saw of a node."""
@@ -156,6 +184,7 @@ class Sighting(BaseModel):
     gpus: list[Gpu]
     holders: list[str]
     vendor: str = DEFAULT_VENDOR
+    image: str | None = None
 
 
 class Observation(BaseModel):
@@ -220,6 +249,10 @@ class NodeResult(BaseModel):
     runtime: str | None = None
     operator: str | None = None
     """The version of the GPU operator."""
+    os: str | None = None
+    image: str | None = None
+    """That of its survey."""
+    vendors: list[str] = []
 
     @property
     def gpus_tested(self) -> int:

@@ -246,6 +246,11 @@ def _yes(element: Element, *paths: str) -> bool | None:
     return None if text is None else text == "Yes"
 
 
+def without_processes(text: str) -> str:
+    """Their names are those of tenants' programs."""
+    return re.sub(r"(?s)<((?:accounted_)?processes)>.*?(</\1>|\Z)", r"<\1>\2", text)
+
+
 def sections(text: str) -> dict[str, str]:
     """Each card's own part of the XML, by the UUID in it, without the indentation."""
     parts = (f"<gpu {each.partition('</gpu>')[0]}</gpu>" for each in text.replace("\t", "").split("<gpu ")[1:])

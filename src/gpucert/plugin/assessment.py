@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import pytest
 
 from gpucert.checks import CURRENT, NODE_PROBLEMS, Check, Culprits, EachGpu, warn
-from gpucert.common.text import count, some
+from gpucert.common.text import count, natural, some
 from gpucert.diagnosis import rules
 from gpucert.inventory.node import GpuNode
 from gpucert.model.outcomes import (
@@ -155,7 +155,8 @@ class Assessment:
                 {
                     *getattr(problem, "nodes", ()),
                     *(node for each in culprits if not each.undecided for node in (each.node, each.peer) if node),
-                }
+                },
+                key=natural,
             )
         if finding and culprits:
             self.suspicions += [

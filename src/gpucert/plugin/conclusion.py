@@ -87,7 +87,7 @@ def result(
         interrupted=interrupted,
         notes=notes,
         coverage=settled.coverage,
-        causes=causes(settled.suspicions),
+        causes=causes(settled.suspicions, plan.cluster.nodes),
         leftovers=leftovers,
         nodes=nodes,
         nodes_left_out=list(plan.cluster.unselected),

@@ -1,7 +1,9 @@
 """A run from its options to its exit code, around the pytest session."""
 
 import contextlib
+import difflib
 import os
+import re
 import signal
 import sys
 import tempfile
@@ -16,6 +18,7 @@ from gpucert import config as settings
 from gpucert import scrub
 from gpucert.actions.actor import Actor
 from gpucert.actions.standing import OfCluster
+from gpucert.checks import KERNEL
 from gpucert.common import mishaps
 from gpucert.common.errors import BadUsage, GpucertError
 from gpucert.common.text import excerpt
@@ -65,7 +68,7 @@ class _Run:
         self._inputs = RunInputs.read(options)
         patience, window = planning.durations(options)
         if options.act and not config.actions.wanted:
-            raise BadUsage("--act carries out the config's `actions`, and it has none; see docs/acting.md")
+            raise BadUsage("--act carries out the config's `actions`, and it has none, such as `quarantine: taint`")
         looking = options.dry_run or options.collectonly
         run_id = folder.new_run_id()
         signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -111,7 +114,7 @@ class _Run:
         session, status = self._session(plan, run_pytest)
         if self._options.collectonly or session.items is None:
             return status
-        return dry_run.show(self._screen, plan, session.work, len(session.items), self._empty_pools)
+        return dry_run.show(self._screen, plan, session.work, len(session.items), self._empty_pools, session.titles)
 
     def _conclude(self, session: Session, run_folder: Path) -> int:
         config, result = session.plan.config, self._result(session)
@@ -211,7 +214,18 @@ class _Run:
             if not isinstance(error, BrokenPipeError):  # which only says that the reader has gone, as `head` does
                 mishaps.note(mishaps.describe(error))
             return session, pytest.ExitCode.OK  # every check has its outcome, so there is a verdict to tell
-        raise BadUsage(f"no check is selected; the suites are: {', '.join(collection.suites)}")
+        raise BadUsage(self._why_nothing_is_selected([*collection.suites, KERNEL]))
+
+    def _why_nothing_is_selected(self, suites: list[str]) -> str:
+        markers = {re.split("[:(]", each)[0].strip() for each in self._config.getini("markers")}
+        words = re.findall(r"[\w.+-]+", self._options.markexpr)
+        said = f"no check is selected; the suites are: {', '.join(suites)}"
+        if not (word := next((each for each in words if each not in {*markers, "and", "or", "not"}), None)):
+            return said
+        if word.partition(".")[0] in suites:
+            return f"-m takes suites, and '{word}' is a check; select it with -k {word}"
+        near = difflib.get_close_matches(word.lower(), suites, n=1)
+        return f"-m: there is no suite '{word}'" + (f"; did you mean '{near[0]}'?" if near else "") + f"\n{said}"
 
     @contextlib.contextmanager
     def _catching_signals(self, stop: Stop) -> Iterator[None]:

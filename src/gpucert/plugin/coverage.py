@@ -34,6 +34,9 @@ def count(node: GpuNode, sightings: list[Sighting], vendors: Collection[str] | N
         kubelet=node.system.get("kubeletVersion"),
         runtime=node.system.get("containerRuntimeVersion"),
         operator=node.operator_version,
+        os=node.system.get("osImage"),
+        image=next((each.image for each in sightings if each.image), None),
+        vendors=list(node.vendors),
     )
 
 

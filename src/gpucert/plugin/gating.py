@@ -50,7 +50,7 @@ def performance(
                 probes[probe.name][node].add(record.check.outcome)
     passed = {name for _, each in done if each.check.outcome == "passed" for name in (each.check.suite, each.check.id)}
     idle = {*suites, *(f"own.{each.name}" for each in plan.config.checks)} - passed
-    scope = gaps.Scope(nodes, probes, plan.profile == "benchmark", not plan.selection, idle)
+    scope = gaps.Scope(nodes, probes, plan.profile == "benchmark", not plan.selection, idle, inputs.baseline_file)
     found = list(gaps.of_thresholds(gated.series, plan.config.thresholds, scope))
     found += gaps.of_baseline(gated.series, baseline, scope) if baseline else []
     unsure = [wording.sentence(c, each) for c in gated.comparisons for each in c.changes if each.kind == "unconfirmed"]

@@ -108,4 +108,6 @@ class ResultCollector:
         return check
 
     def _tell(self, name: str, checks: list[CheckResult]) -> None:
-        self._announce(NodeVerdict(self._counted(name), checks, self.probed, causes(self._suspicions[name])))
+        self._announce(
+            NodeVerdict(self._counted(name), checks, self.probed, causes(self._suspicions[name], self._nodes))
+        )

@@ -17,6 +17,7 @@ from gpucert.plugin.inputs import RunInputs
 from gpucert.plugin.observer import Observer
 from gpucert.plugin.record import Record
 from gpucert.plugin.result_collector import Due, ResultCollector
+from gpucert.plugin.titles import ProbeTitles
 from gpucert.plugin.turn_book import TurnBook
 from gpucert.plugin.window import Parts, Window
 from gpucert.probes.probe import Probe
@@ -43,7 +44,7 @@ class Session:
             if parts
             else None
         )
-        self.cost = Cost()
+        self.cost, self.titles = Cost(), ProbeTitles()
         plan.channel.listen(self.cost.hear)
         self._announced: dict[str, Verdict] = {}
         self._performance: Performance | None = None
@@ -110,6 +111,10 @@ class Session:
             self._expect(self.items)
         return True
 
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self.titles.add(session.items)
+
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
             self.uncollected = report.longreprtext
@@ -141,7 +146,13 @@ class Session:
         if self.items is None or not self._plan.folder:
             return (yield)
         if self._screen:
-            self._live = Live(self._screen, len(self._plan.cluster.nodes), len(self.items), window=bool(self.window))
+            self._live = Live(
+                self._screen,
+                len(self._plan.cluster.nodes),
+                len(self.items),
+                window=bool(self.window),
+                titles=self.titles,
+            )
             self._plan.channel.listen(self._live.hear)
             session.config.pluginmanager.register(self._live)
         try:

@@ -1,7 +1,10 @@
 """Choosing from a probe's evidence what a failed check shows: each GPU's own output, and the pod that it came from."""
 
 from collections.abc import Collection
+from typing import Any
 
+from gpucert.common.text import excerpt
+from gpucert.diagnosis import rules
 from gpucert.model.results import Exhibit
 from gpucert.parsers import transcript
 from gpucert.probes.evidence import Attachment, Evidence
@@ -19,7 +22,9 @@ def exhibits(evidence: Evidence, gpus: Collection[str]) -> list[Exhibit]:
     found = [each for _, each in chosen]
     for each in evidence.attachments:
         if each.kind and any(f"{pod}-".startswith(f"{each.about}-") for pod in pods):  # a Job's pod has its name too
-            if each.kind != "output":
+            if each.kind == "events":
+                found.append(Exhibit(kind=each.kind, name=each.name, text=_events(each.content), node=evidence.node))
+            elif each.kind != "output":
                 found.append(Exhibit(kind=each.kind, name=each.name, text=_bounded(each.text), node=evidence.node))
             elif not each.gpu:
                 found += _shared(evidence, each, gpus, alone=not chosen)
@@ -37,24 +42,29 @@ def _of_gpu(evidence: Evidence, gpu: str) -> list[tuple[str | None, Exhibit]]:
         elif not each.gpu:
             for name, output, code in transcript.parts(each.text):
                 if evidence.parts.get(device := name.rpartition(" ")[2], device) == gpu:
-                    (fine if code == 0 else wrong).append(
-                        (each.about, _output(evidence, _titled(name, code), output, gpu))
-                    )
+                    (fine if code == 0 else wrong).append((each.about, _command(evidence, name, output, code, gpu)))
     return [*wrong, *own, *reversed(fine)][:MOST_OUTPUTS]
 
 
 def _shared(evidence: Evidence, log: Attachment, gpus: Collection[str], *, alone: bool) -> list[Exhibit]:
     """Of a pod's log, the commands that went wrong and are no GPU's own. Failing those, all of it."""
     wrong = [
-        _output(evidence, _titled(name, code), output)
+        _command(evidence, name, output, code)
         for name, output, code in transcript.parts(log.text)
         if code != 0 and not (gpus and name.rpartition(" ")[2] in {*gpus, *evidence.parts})
     ]
     return wrong[-MOST_OUTPUTS:] or ([_output(evidence, log.name, log.text)] if alone else [])
 
 
-def _titled(command: str, code: int | None) -> str:
-    return f"{command} (never ended)" if code is None else f"{command} (exit {code})"
+def _command(evidence: Evidence, name: str, output: str, code: int | None, gpu: str | None = None) -> Exhibit:
+    found = _output(evidence, f"{name} (never ended)" if code is None else f"{name} (exit {code})", output, gpu)
+    found.decisive = "" if code == 0 else excerpt(rules.decisive(found.text, "probe"), 600)
+    return found
+
+
+def _events(events: Any) -> str:
+    lines = (f"{each.get('type', '')} {each.get('reason', '')}: {each.get('message', '')}" for each in events)
+    return _bounded("".join(f"{each.strip()}\n" for each in lines)) or "The pod had no events."
 
 
 def _output(evidence: Evidence, name: str, text: str, gpu: str | None = None) -> Exhibit:

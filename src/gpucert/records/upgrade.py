@@ -3,8 +3,8 @@
 import math
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import Literal
 
 from gpucert.common.errors import BadUsage
@@ -15,18 +15,11 @@ from gpucert.gate.judgement import Reference
 from gpucert.gate.series import Series, comparable, grouped, identities, settled
 from gpucert.model.outcomes import FINE, OUTCOMES
 from gpucert.model.results import Change, CheckResult, Comparison, Measurement, NodeResult, RunResult
+from gpucert.records import differences
+from gpucert.records.differences import Difference
 
-_FACTS = ("driver", "kernel", "kubelet", "runtime", "operator")
 _LUCKY = 2
 """Standard deviations above the identical GPUs of the same run."""
-
-
-@dataclass(frozen=True)
-class Difference:
-    what: str
-    before: str
-    after: str
-    nodes: list[str]
 
 
 @dataclass(frozen=True)
@@ -44,20 +37,28 @@ class Upgrade:
     still_failing: list[CheckResult]
     comparisons: list[Comparison]
     untested: list[str]
+    newly_run: list[CheckResult] = field(default_factory=list)
+    """They fail, and BEFORE has no answer of theirs."""
+    warnings: list[tuple[str, CheckResult]] = field(default_factory=list)
+    """Those that BEFORE did not have."""
 
     def changes(self, kind: str) -> list[tuple[Comparison, Change]]:
         return [(each, change) for each in self.comparisons for change in each.changes if change.kind == kind]
 
     @property
+    def _got_worse(self) -> bool:
+        return bool(self.lost or self.changes("regression") or any(not each.waived for each in self.broke))
+
+    @property
     def verdict(self) -> Literal["pass", "fail", "incomplete"]:
-        if self.lost or self.changes("regression") or any(not each.waived for each in self.broke):
+        if self._got_worse or any(not each.waived for each in self.newly_run):
             return "fail"
         return "incomplete" if self.untested else "pass"
 
     @property
     def headline(self) -> str:
         words = {"pass": "Nothing got worse", "fail": "Something got worse", "incomplete": "AFTER tested less"}
-        return words[self.verdict]
+        return "Something new fails" if self.verdict == "fail" and not self._got_worse else words[self.verdict]
 
 
 def compare(before: RunResult, after: RunResult, gate: Gate) -> Upgrade:
@@ -77,14 +78,17 @@ def compare(before: RunResult, after: RunResult, gate: Gate) -> Upgrade:
     fresh = {(each.id, each.node) for each in failing if _is_new(each, was)}
     passed = {(each.id, each.node) for each in after.checks if each.outcome == "passed"}
     lost, swapped = _gpus(before, after, same)
+    ran, warned = _answered(before), {(x.id, x.node, said) for x in before.checks for said in x.warnings}
     return Upgrade(
         before=before,
         after=after,
         notes=notes,
-        changed=_changed(before, after),
+        changed=differences.between(before, after),
         lost=lost,
-        swapped=swapped,
-        broke=[each for each in failing if (each.id, each.node) in fresh],
+        swapped=swapped + differences.of_settings(before, after),
+        broke=[each for each in failing if (each.id, each.node) in fresh and ran(each)],
+        newly_run=[each for each in failing if (each.id, each.node) in fresh and not ran(each)],
+        warnings=[(said, x) for x in after.checks for said in x.warnings if (x.id, x.node, said) not in warned],
         healed=[each for name, each in was.items() if name in passed and name not in now],
         still_failing=[each for each in failing if (each.id, each.node) not in fresh],
         comparisons=speeds(before.measurements, after.measurements, gate),
@@ -96,6 +100,13 @@ def _faults(run: RunResult) -> dict[tuple[str, str | None], CheckResult]:
     return {(each.id, each.node): each for each in run.checks if each.outcome == "failed"}
 
 
+def _answered(run: RunResult) -> Callable[[CheckResult], bool]:
+    """Whether the run had an answer of a check: on its node itself, or on any if that node is new."""
+    answers = {(each.id, each.node) for each in run.checks if each.outcome in ("passed", "failed")}
+    checks, nodes = {check for check, _ in answers}, {each.name for each in run.nodes}
+    return lambda check: (check.id, check.node) in answers if check.node in nodes else check.id in checks
+
+
 def _is_new(check: CheckResult, earlier: dict[tuple[str, str | None], CheckResult]) -> bool:
     """A fault that spread to another GPU or node is new too."""
 
@@ -104,21 +115,6 @@ def _is_new(check: CheckResult, earlier: dict[tuple[str, str | None], CheckResul
 
     was = earlier.get((check.id, check.node))
     return was is None or bool(culprits(check) - culprits(was))
-
-
-def _changed(before: RunResult, after: RunResult) -> list[Difference]:
-    found: dict[tuple[str, str, str], list[str]] = defaultdict(list)
-    if before.kubernetes_version != after.kubernetes_version:
-        found["kubernetes", before.kubernetes_version, after.kubernetes_version] = []
-    earlier, names = {each.name: each for each in before.nodes}, {each.name for each in after.nodes}
-    gone = [each for each in before.nodes if each.name not in names]
-    for fact in _FACTS:
-        replaced = ", ".join(sorted({getattr(each, fact) for each in gone} - {None}))
-        for node in after.nodes:  # a new node is held against those that it replaces
-            was, now = getattr(earlier[node.name], fact) if node.name in earlier else replaced, getattr(node, fact)
-            if was and now and was != now:
-                found[fact, was, now].append(node.name)
-    return [Difference(*key, nodes) for key, nodes in found.items()]
 
 
 def _gpus(before: RunResult, after: RunResult, same: bool) -> tuple[list[str], list[str]]:

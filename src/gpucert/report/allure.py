@@ -14,9 +14,9 @@ from gpucert.common import mishaps
 from gpucert.common.text import printable
 from gpucert.inventory.discovery import Cluster
 from gpucert.model.outcomes import FINE, LAYERS
-from gpucert.model.results import CheckResult, RunResult, manual
+from gpucert.model.results import CheckResult, RunResult
 from gpucert.probes.evidence import Attachment, Evidence
-from gpucert.report import overview
+from gpucert.report import layers, overview
 
 FOLDER = "allure-results"
 LARGE_FLEET = 50
@@ -65,7 +65,7 @@ class Writer:
         test.status = _STATUS.get(check.outcome, "skipped")
         lines = [f"[{check.layer if check.outcome == 'failed' else check.outcome}] {check.message}"]
         lines = (lines if check.outcome != "passed" else []) + [f"[warning] {each}" for each in check.warnings]
-        lines += [f"See {manual(check.layer)}"] if check.layer else []
+        lines += [layers.ADVICE[check.layer]] if check.layer else []
         test.statusDetails = model2.StatusDetails(message=_fit("\n".join(lines))) if lines else None
         labels = {
             "parentSuite": "gpucert (simulated GPUs)" if simulated else "gpucert",

@@ -13,7 +13,7 @@ from gpucert.common.errors import BadUsage, GpucertError
 from gpucert.common.text import excerpt
 from gpucert.model.results import RunResult
 from gpucert.records import runs
-from gpucert.report import stored
+from gpucert.report import signature, stored
 from gpucert.report.allure import FOLDER
 
 PAGE = "allure.html"
@@ -37,9 +37,9 @@ def build(run: Path) -> Path:
     previous = None
     try:
         for each in [*_forerunners(folder, result), folder]:
-            if each == folder or not (each / HISTORY).is_dir():
+            if each == folder or not ((each / HISTORY).is_dir() or signature.is_signed(each)):
                 _generate(program, each, previous)
-            previous = each
+            previous = each if (each / HISTORY).is_dir() else previous
     except OSError as error:
         raise GpucertError(f"cannot build the report of {folder}: {error}") from None
     return folder / PAGE

@@ -1,22 +1,21 @@
-"""The geometry of the plots: each metric per GPU against its limits, and its trend."""
+"""The geometry of the plots: each metric per GPU against its limits, and its trend. Places are in percent."""
 
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from gpucert.common.text import count
+from gpucert.common.text import count, natural
 from gpucert.gate import wording
 from gpucert.gate.series import Key, Series, grouped, settled
 from gpucert.model.results import Comparison, Measurement
 from gpucert.records.history import Trend
 
-LEFT, RIGHT, TOP, BOTTOM = 56, 470, 12, 112
-TREND_RIGHT = 220
 FEW = 128
 """Up to this many GPUs, each dot is an element with a tooltip of its own."""
-MOST_LINES = 10
+MOST_NAMES = 4
+"""Of nodes, under a plot."""
 _MARGIN = 0.06
 """An axis shows at least this much on either side, so that noise looks like noise."""
 
@@ -33,7 +32,7 @@ class Axis:
         return cls(min(*values, middle - room), max(*values, middle + room))
 
     def y(self, value: float) -> int:
-        return round(BOTTOM - (BOTTOM - TOP) * (value - self.low) / (self.high - self.low))
+        return round(100 * (self.high - value) / (self.high - self.low))
 
     @property
     def ticks(self) -> list[tuple[int, str]]:
@@ -42,7 +41,7 @@ class Axis:
 
 @dataclass(frozen=True)
 class Dot:
-    x: int
+    x: float
     y: int
     title: str
 
@@ -65,10 +64,15 @@ class Chart:
     crosses: list[Dot]
     slow: int
     nodes: list[tuple[int, str]]
+    """Each with its number of dots, where they are few."""
     rules: list[Rule]
     lines: list[str]
     trend: list[Dot]
     trend_axis: Axis | None
+
+    @property
+    def trend_path(self) -> str:
+        return "M" + "L".join(f"{each.x} {each.y}" for each in self.trend)
 
     @property
     def counted(self) -> str:
@@ -85,12 +89,13 @@ def of(measurements: list[Measurement], comparisons: list[Comparison], trends: M
 
 
 def _chart(series: Series, comparisons: list[Comparison], trend: Trend) -> Chart:
-    members, values = series.members, list(map(settled, series.members))
+    series = Series(series.key, members := sorted(series.members, key=lambda each: natural(each.node)))
+    values = list(map(settled, members))
     rules = [(each.limit, "threshold", True) for each in comparisons if each.against == "thresholds"]
     if main := next((each for each in comparisons if each.against != "thresholds"), None):
         rules += [(main.reference, main.against, False), (main.limit, "limit", True)]
     axis = Axis.around(values + [value for value, _, _ in rules])
-    xs = [round(LEFT + (RIGHT - LEFT) * (number + 0.5) / len(members)) for number in range(len(members))]
+    xs = [round(100 * (number + 0.5) / len(members), 1) for number in range(len(members))]
     changes = [(each, change) for each in comparisons for change in each.changes]
     slow = {(p.node, p.gpu_uuid) for _, change in changes if change.kind == "regression" for p in change.places}
 
@@ -101,12 +106,11 @@ def _chart(series: Series, comparisons: list[Comparison], trend: Trend) -> Chart
 
     marked = [number for number, each in enumerate(members) if (each.node, each.gpu_uuid) in slow][:FEW]
     few = len(members) <= FEW
-    places = defaultdict(list)
-    for x, each in zip(xs, members, strict=True):
-        places[each.node].append(x)
-    fits = sum(len(name) + 2 for name in places) < 70
+    places = Counter(each.node for each in members)
     trend_axis = Axis.around([value for _, value in trend]) if len(trend) > 1 else None
     lines = [f"{change.kind.capitalize()}: {wording.sentence(each, change)}" for each, change in changes]
+    alone = {(x.places[0].node, x.places[0].gpu_uuid) for _, x in changes if len(x.places) == 1}
+    lines += [f"✕ {dot(n).title}" for n in marked if (members[n].node, members[n].gpu_uuid) not in alone]
     return Chart(
         series=series,
         median=wording.number(statistics.median(values)),
@@ -115,9 +119,9 @@ def _chart(series: Series, comparisons: list[Comparison], trend: Trend) -> Chart
         cloud="" if few else "".join(dict.fromkeys(f"M{x} {axis.y(v)}h0" for x, v in zip(xs, values, strict=True))),
         crosses=list(map(dot, marked)),
         slow=len(slow),
-        nodes=[(round(statistics.fmean(own)), name) for name, own in places.items()] if fits else [],
+        nodes=[(number, name) for name, number in places.items()] if len(places) <= MOST_NAMES else [],
         rules=[Rule(axis.y(value), f"{name} {wording.number(value)}", limit) for value, name, limit in rules],
-        lines=lines[:MOST_LINES] + ([f"and {len(lines) - MOST_LINES} more"] if len(lines) > MOST_LINES else []),
+        lines=lines,
         trend=_trend(trend, trend_axis, series.unit) if trend_axis else [],
         trend_axis=trend_axis,
     )
@@ -126,7 +130,7 @@ def _chart(series: Series, comparisons: list[Comparison], trend: Trend) -> Chart
 def _trend(trend: Trend, axis: Axis, unit: str) -> list[Dot]:
     return [
         Dot(
-            round(LEFT + 6 + (TREND_RIGHT - LEFT - 12) * number / (len(trend) - 1)),
+            round(3 + 94 * number / (len(trend) - 1), 1),
             axis.y(value),
             f"{datetime.fromtimestamp(when, UTC):%Y-%m-%d %H:%M}: {wording.number(value)} {unit}",
         )

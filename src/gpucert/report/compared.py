@@ -8,7 +8,7 @@ from gpucert.common.text import excerpt, some
 from gpucert.gate import wording
 from gpucert.model.results import CheckResult
 from gpucert.records.upgrade import Upgrade
-from gpucert.report import charts, pages, terminal
+from gpucert.report import charts, overview, pages, terminal
 from gpucert.report.terminal import Screen
 
 MOST = 10
@@ -22,9 +22,16 @@ def sections(upgrade: Upgrade) -> dict[str, list[str]]:
     found = {
         "GPUs lost": upgrade.lost,
         "Broke": _checks(upgrade.broke),
+        "Failing, and not run before": _checks(upgrade.newly_run),
         "Slower": [wording.sentence(*each) for each in upgrade.changes("regression")],
         "Tested less": upgrade.untested,
         "Changed": changed + upgrade.swapped,
+        "New warnings": overview.grouped(upgrade.warnings),
+        "Checked once for a pool": [
+            f"In {name}, {line}"
+            for name, run in (("BEFORE", upgrade.before), ("AFTER", upgrade.after))
+            for line in overview.pools(run)
+        ],
         "Healed": _checks(upgrade.healed, messages=False),
         "Faster": [wording.sentence(*each) for each in upgrade.changes("improvement")],
         "Failed before too": _checks(upgrade.still_failing),

@@ -11,6 +11,7 @@ from gpucert.model.results import NodeGroup
 from gpucert.probes.budget import Demand
 from gpucert.probes.foresight import foresee
 from gpucert.probes.probe import Probe
+from gpucert.report.live import Titles
 from gpucert.report.terminal import Screen
 from gpucert.report.verdict import CODES, SIMULATED
 from gpucert.run import permissions
@@ -21,7 +22,12 @@ NODE_LINES = 50
 
 
 def show(
-    screen: Screen, plan: Plan, work: Mapping[str, list[Probe]], checks: int, empty_pools: Sequence[NodeGroup] = ()
+    screen: Screen,
+    plan: Plan,
+    work: Mapping[str, list[Probe]],
+    checks: int,
+    empty_pools: Sequence[NodeGroup] = (),
+    titles: Titles | None = None,
 ) -> int:
     """Print the plan, and return 0 if it could run, or else the exit code that such a run would have."""
     cluster, config, space = plan.cluster, plan.config, plan.workspace
@@ -56,8 +62,11 @@ def show(
         images.update(dict.fromkeys(map(config.image, keys)))
         offered = [each for each in node.every_resource if each.allocatable]
         free = ", ".join(f"{node.free(each)} of {each.allocatable} {each.name} free" for each in offered)
-        probes = [f"{probe.name} ({_cost(demand, config.limits)})" for probe, demand in wanted]
-        lines.append(f"  {name}: {count(node.gpus, 'GPU')}, {free}: {some(probes, 20) or 'no probe'}")
+        probes = [
+            f"{probe.name} ({_cost(demand, config.limits)})" + (f" for {titles(name, probe.name)}" if titles else "")
+            for probe, demand in wanted
+        ]
+        lines.append(f"  {name}: {count(node.gpus, 'GPU')}, {free}: {'; '.join(probes) or 'no probe'}")
 
     screen.line((f"Nodes: {len(lines)}", "bold"))
     for line in lines[:NODE_LINES] + ([f"  and {len(lines) - NODE_LINES} more"] if len(lines) > NODE_LINES else []):

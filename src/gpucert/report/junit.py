@@ -4,8 +4,8 @@ from collections import defaultdict
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from gpucert.common.text import printable
-from gpucert.model.results import CheckResult, RunResult, manual
-from gpucert.report import overview
+from gpucert.model.results import CheckResult, RunResult
+from gpucert.report import layers, overview
 from gpucert.report.verdict import SIMULATED
 
 _TAGS = {
@@ -41,7 +41,7 @@ def _case(suite: Element, suite_name: str, check: CheckResult) -> None:
     if tag := _tag(check):
         outcome = check.outcome + (", waived" if check.waived else ", passed recently" if check.recent else "")
         detail = SubElement(case, tag, type=check.outcome, message=printable(f"{outcome}: {check.message}"))
-        more = [f"See {manual(check.layer)}"] if check.layer else []
+        more = [layers.ADVICE[check.layer]] if check.layer else []
         detail.text = printable("\n".join([check.requirement, check.message, *more]))
     if check.warnings:
         SubElement(case, "system-out").text = printable("\n".join(f"warning: {each}" for each in check.warnings))

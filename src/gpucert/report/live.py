@@ -3,6 +3,7 @@
 import contextlib
 import threading
 import time
+from collections.abc import Callable
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
@@ -17,11 +18,20 @@ FAULT_LINES = 20
 QUIET_SECONDS = 30
 """Where there is no terminal to draw a bar on, a line says this often that the run goes on."""
 
+Titles = Callable[[str, str], str]
+"""For a node and a probe, the suites or checks that it works for."""
+
+
+def _untitled(_node: str, probe: str) -> str:
+    return probe
+
 
 class Live:
-    def __init__(self, screen: Screen, nodes: int, checks: int, *, window: bool = False) -> None:
+    def __init__(
+        self, screen: Screen, nodes: int, checks: int, *, window: bool = False, titles: Titles = _untitled
+    ) -> None:
         """A `window` tells of its own progress, since nobody knows how many checks are to come."""
-        self._window = window
+        self._window, self._titles = window, titles
         self._screen, self._chatty, self._total = screen, nodes <= CHATTY_NODES, checks
         self._failing: set[str | None] = set()
         self._done, self._nodes, self._final = 0, nodes, 0
@@ -62,9 +72,10 @@ class Live:
             if isinstance(message, Note):
                 self._screen.line(message.text)
             elif isinstance(message, ProbeEnded) and message.outcome == "failed":
-                self._fault(message.node, message.probe, message.message)
+                self._fault(message.node, self._titles(message.node, message.probe), message.message)
             elif isinstance(message, ProbeEnded) and message.outcome == "done" and self._chatty:
-                self._screen.line((f"  {message.node}  {message.probe}  {message.seconds:.1f} s", "dim"))
+                title = self._titles(message.node, message.probe)
+                self._screen.line((f"  {message.node}  {title}  {message.seconds:.1f} s", "dim"))
                 self._spoke = time.monotonic()
 
     def pytest_gpucert_node_verdict(self, verdict: NodeVerdict) -> None:

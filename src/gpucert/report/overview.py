@@ -1,10 +1,11 @@
 """What every report says around the causes."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from gpucert.common.options import TRIAGE
 from gpucert.common.text import count, excerpt, some
+from gpucert.model.outcomes import OUTCOMES
 from gpucert.model.results import Action, CheckResult, RunResult, Suspect
 
 
@@ -14,6 +15,29 @@ def notes(result: RunResult) -> list[str]:
     if others := result.nodes_left_out:
         first.append(f"It leaves out the GPUs of {count(len(others), 'node')}: {some(others)}.")
     return first + result.notes
+
+
+def word(result: RunResult) -> str:
+    return "INTERRUPTED" if result.interrupted else result.verdict.upper()
+
+
+def tally(result: RunResult) -> str:
+    outcomes = Counter(each.outcome for each in result.checks)
+    return ", ".join(f"{outcomes[k]} {k.replace('_', ' ')}" for k in OUTCOMES if outcomes[k]) or "none"
+
+
+def pools(result: RunResult) -> list[str]:
+    """The nodes on which costly checks ran for others."""
+    passed, open_ = dict[tuple[str | None, ...], None](), defaultdict(list)
+    for check in (each for each in result.checks if len(each.stands_for) > 1):
+        if check.outcome == "passed":
+            passed[check.node, *check.stands_for] = None
+        elif check.outcome == "failed":
+            open_[check.node, some(each for each in check.stands_for if each != check.node)].append(check.id)
+    return [
+        *(f"{node} failed {some(ids, 4)}, and so stands for none of {others}" for (node, others), ids in open_.items()),
+        *dict.fromkeys(f"{node} stands for {some(map(str, names))}" for node, *names in passed),
+    ]
 
 
 def headline(result: RunResult) -> str:
@@ -45,21 +69,20 @@ def _suspect(rank: int, each: Suspect) -> str:
 
 def sections(result: RunResult) -> dict[str, list[str]]:
     open_ = [each for each in result.checks if not (each.waived or each.recent)]
-    pools = {e.node: e.stands_for for e in result.checks if len(e.stands_for) > 1 and e.outcome == "passed"}
     found = {
         "Suspects": [_suspect(rank, each) for rank, each in enumerate(result.suspects, 1)],
         "Actions": list(map(action, result.actions)),
-        "Could not ask": _grouped((each.message, each) for each in open_ if each.outcome == "error"),
-        "Untested": _grouped((each.message, each) for each in open_ if each.outcome == "untested"),
-        "Waived": _grouped((f"{each.outcome}: {each.message}", each) for each in result.checks if each.waived),
-        "Warnings": _grouped((warning, each) for each in result.checks for warning in each.warnings),
+        "Could not ask": grouped((each.message, each) for each in open_ if each.outcome == "error"),
+        "Untested": grouped((each.message, each) for each in open_ if each.outcome == "untested"),
+        "Waived": grouped((f"{each.outcome}: {each.message}", each) for each in result.checks if each.waived),
+        "Warnings": grouped((warning, each) for each in result.checks for warning in each.warnings),
         "Left behind": result.leftovers,
-        "Checked once for a pool": [f"{node} stands for {some(names)}" for node, names in pools.items()],
+        "Checked once for a pool": pools(result),
     }
     return {title: lines for title, lines in found.items() if lines}
 
 
-def _grouped(entries: Iterable[tuple[str, CheckResult]]) -> list[str]:
+def grouped(entries: Iterable[tuple[str, CheckResult]]) -> list[str]:
     groups = defaultdict(list)
     for message, check in entries:
         groups[message].append(check)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from gpucert.common.text import natural
 from gpucert.gate import wording
 from gpucert.gate.series import settled
 from gpucert.model.results import BUS_BANDWIDTH, RAIL_BANDWIDTH, RunResult
@@ -66,11 +67,11 @@ def of(result: RunResult) -> Rails | None:
                 row.state, row.remark = check.outcome, check.message
     for row in rows.values():
         row.cells |= {k: Cell(x.text, x.nic, "failed") for k, x in row.cells.items() if x.nic in devices[row.node]}
-    ordered = sorted(rows.values(), key=lambda row: (row.switch, len(row.node), row.node))
+    ordered = sorted(rows.values(), key=lambda row: (natural(row.switch), natural(row.node)))
     troubled = {
         x.switch or x.node for x in ordered if x.state != "passed" or any(c.state != "passed" for c in x.cells.values())
     }
     shown = [each for each in ordered if len(ordered) <= MOST_ROWS or (each.switch or each.node) in troubled]
-    rails = sorted({key for row in ordered for key in row.cells} - {ALL}, key=lambda each: (len(each), each))
+    rails = sorted({key for row in ordered for key in row.cells} - {ALL}, key=natural)
     names = {each.node for each in shown}
     return Rails([*rails, ALL], shown, [each for each in ordered if each.node not in names])

@@ -1,7 +1,6 @@
 """The last screen of a run."""
 
 import errno
-from collections import Counter
 from pathlib import Path
 from typing import TextIO
 
@@ -11,9 +10,8 @@ from rich.text import Text
 from gpucert import scrub
 from gpucert.common import mishaps
 from gpucert.common.text import count, excerpt, printable, some
-from gpucert.model.outcomes import OUTCOMES
 from gpucert.model.results import Cause, RunResult
-from gpucert.report import overview
+from gpucert.report import overview, pages
 
 MOST = 5
 """Lines or entries of one kind. `result.json` has them all."""
@@ -46,17 +44,13 @@ class Screen:
 
 def show(screen: Screen, result: RunResult, folder: Path | None) -> None:
     """With no folder, the reports could not be written."""
-    outcomes = Counter(each.outcome for each in result.checks)
-    word = "INTERRUPTED" if result.interrupted else result.verdict.upper()
     screen.line()
     screen.line(
-        (f" {word} ", STYLES[result.verdict]),
+        (f" {overview.word(result)} ", STYLES[result.verdict]),
         (f" {overview.headline(result)}", "bold"),
         f" on {count(len(result.nodes), 'node')} in {result.seconds:.0f} s",
     )
-    screen.line(
-        "Checks: " + (", ".join(f"{outcomes[k]} {k.replace('_', ' ')}" for k in OUTCOMES if outcomes[k]) or "none")
-    )
+    screen.line(f"Checks: {overview.tally(result)}")
     if cost := overview.cost(result):
         screen.line(cost)
     for note in overview.notes(result):
@@ -76,7 +70,10 @@ def causes(screen: Screen, found: list[Cause]) -> None:
         screen.line(f"  Nodes:    {some(cause.nodes) or 'the cluster as a whole'}")
         for evidence in cause.evidence[: 3 if len(found) < 4 or cause.gpus else 1]:
             screen.line(f"  Evidence: {excerpt(evidence, 300)}")
-        screen.line("  Next:     ", (cause.next_step, "cyan"), (f"  ({cause.manual})", "dim"))
+        screen.line(f"  Next:     {cause.prose or 'Run these.'}")
+        for command in cause.commands:
+            too_long = len(command) > pages.LONGEST_COMMAND
+            screen.line("    ", ("# summary.html has a command for all these nodes" if too_long else command, "cyan"))
 
 
 def section(screen: Screen, title: str, lines: list[str], most: int = MOST, rest: str = "result.json") -> None:

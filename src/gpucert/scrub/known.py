@@ -13,7 +13,8 @@ SHORTEST = 6
 _UNMISTAKABLE = 12
 """A shorter value counts only as a word of its own."""
 
-_FLAG = re.compile(r"--?[a-z]+(-[a-z]+)*")
+_HARMLESS = re.compile(r"--?[a-z]+(-[a-z]+)*|exit \d+")
+"""A flag; and a line of many scripts, which a transcript's markers also have."""
 _ASSIGNED = re.compile(r"""(?<!\S)[-\w.]++=["']?([^\s"']+)""")
 _PLAIN = re.compile(r"[\w./:-]*", re.ASCII)
 _GO_ESCAPES = {ord(each): f"\\u{ord(each):04x}" for each in "<>&"}
@@ -52,7 +53,7 @@ def forget() -> None:
 def _parts(value: str) -> Iterator[str]:
     """A program may print one line of a value, or only what follows the = of an argument."""
     for part in {value, *map(str.strip, value.splitlines()), *_ASSIGNED.findall(value)}:
-        if len(part.strip()) >= SHORTEST and not (shipped.says(part) or _FLAG.fullmatch(part) or part in HIDDEN):
+        if len(part.strip()) >= SHORTEST and not (shipped.says(part) or _HARMLESS.fullmatch(part) or part in HIDDEN):
             yield part
 
 

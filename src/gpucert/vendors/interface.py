@@ -82,6 +82,10 @@ class Vendor:
     """What gives away a next step that is written for its GPUs."""
     layer_advice: Mapping[Layer | None, str] = {None: "On {node}: dmesg"}
     """In place of one that is written for another vendor's. None stands for any other layer."""
+    programs: Sequence[str] = ()
+    """Its tools on a host. A clause of a next step that starts with one is a command."""
+    error_codes = error_title = ""
+    """A pattern for the errors that its driver numbers, and what its support calls them."""
     support_commands: Sequence[str] = ()
     """What its support asks for, and only root on the host can run."""
     telemetry: Telemetry | None = None

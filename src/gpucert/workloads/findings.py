@@ -23,7 +23,7 @@ WRONG_NUMBERS = Finding(
 NO_MEMORY = Finding(
     "workload",
     "A workload runs out of GPU memory",
-    "On {node}: nvidia-smi, for a process that holds memory outside Kubernetes; else choose a smaller batch or model",
+    "On {node}: nvidia-smi; look for a process outside Kubernetes that holds memory, or choose a smaller batch",
 )
 NO_MODEL = Finding(
     "workload",

@@ -5,10 +5,13 @@ import re
 from typing import TYPE_CHECKING
 
 from gpucert.common.text import count, excerpt, printable, some
+from gpucert.report import layers
 
 if TYPE_CHECKING:
     import jinja2
 
+LONGEST_COMMAND = 1500
+"""Outside `summary.html`. Only one for very many nodes is longer."""
 _MARKDOWN = re.compile(r"[\\`*\[\]<>&|~#@$]|(?<!\w)_|_(?!\w)|(?<=:)/|(?<=www)\.|^[-+=]|(?<=\d)[.)](?= )")
 
 
@@ -25,7 +28,7 @@ def prepare() -> None:
     for html in (True, False):
         environment = _environment(html)
         for name in environment.list_templates():
-            if name.endswith(".html.j2" if html else ".md.j2") and not name.startswith("compare"):
+            if name.endswith(".html.j2" if html else ".md.j2") and not name.startswith(("compare", "account")):
                 environment.get_template(name)
 
 
@@ -58,4 +61,5 @@ def _environment(html: bool) -> "jinja2.Environment":
         keep_trailing_newline=True,
     )
     environment.filters |= {"some": some, "excerpt": excerpt, "counted": count, "code": _code}
+    environment.globals |= {"layers": layers.ADVICE, "longest_command": LONGEST_COMMAND}
     return environment

@@ -7,7 +7,7 @@ from gpucert.sandbox.faults.kinds import Fault, of_card, of_machine
 _OF_ANY = (
     "unhealthy-gpu gpu-not-injected plugin-dead stale-allocation double-booking image-missing node-not-ready "
     "scheduler-down no-preemption no-quota requests-rounded selectors-dropped gpus-ignored webhook-dead"
-    " gpu-removed gpu-leak"
+    " gpu-removed gpu-leak sidecar-leak"
 )
 _OF_AMD = (
     "wrong-results gpu-hang ecc-errors row-remap-pending row-remap-failed overheating needs-reset off-the-bus "

@@ -60,6 +60,7 @@ FAULTS = {
     "sandbox-never-ready": of_machine(
         "GPU pods stay ContainerCreating, as on a mispatched Talos", runtime="no-sandbox"
     ),
+    "sidecar-leak": of_machine("every container of a GPU pod gets its GPUs", runtime="whole-pod"),
     "markers-missing": _of("the operator", "a reboot wiped the validation markers", validation_markers=False),
     "upgrade-failed": _label(
         "the operator gave up a driver upgrade", "nvidia.com/gpu-driver-upgrade-state", "upgrade-failed"

@@ -125,6 +125,7 @@ Runtime = Literal[
     "no-sandbox",
     "caps-memory",
     "compute-only",
+    "whole-pod",
 ]
 
 

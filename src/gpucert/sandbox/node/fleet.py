@@ -238,7 +238,7 @@ class Fleet:
     async def _renew_leases(self) -> None:
         while True:
             await asyncio.sleep(RENEW_SECONDS / 2)
-            for node in self.nodes.values():
+            for node in list(self.nodes.values()):  # another may join meanwhile
                 await node.renew()
                 await asyncio.sleep(RENEW_SECONDS / 2 / len(self.nodes))
 

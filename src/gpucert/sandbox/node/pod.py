@@ -117,7 +117,11 @@ class PodWorker(Worker):
     async def _run(self, gpus: dict[str, Grant]) -> None:
         await self._post()
         machine, handler = self.node.machine, self._spec.get("runtimeClassName")
-        await self._prepare_claims(gpus[self._spec["containers"][0]["name"]])
+        containers = self._spec["containers"]
+        claiming = next((each for each in containers if each.get("resources", {}).get("claims")), containers[0])
+        await self._prepare_claims(gpus[claiming["name"]])
+        if machine.runtime == "whole-pod":
+            gpus = dict.fromkeys(gpus, max(gpus.values(), key=lambda each: len(each.gpus)))
         if handler and machine.runtime == "no-handler":
             await self._event("Warning", "FailedCreatePodSandBox", injection.NO_HANDLER.format(handler))
             await asyncio.Event().wait()
@@ -238,8 +242,8 @@ class PodWorker(Worker):
         environment["SIMULATED_DISK_FREE_GIB"] = str(machine.disk_free_gib)
         if machine.vendor != "nvidia":
             openable = render_nodes.may_open(machine, self._spec, injection.user(self._spec, spec))
-            folders |= render_nodes.folders(machine, injected.gpus, self._home, openable=openable)
-            environment |= render_nodes.environment(self._home)
+            folders |= render_nodes.folders(machine, injected.gpus, self._home / spec["name"], openable=openable)
+            environment |= render_nodes.environment(self._home / spec["name"])
         elif injected.gpus:
             environment |= injection.environment(machine, injected, grant, self.node.gpu_folder())
             peers = {each.user for each in self.node.occupants.values() if each.gpus}

@@ -7,6 +7,7 @@ container. The workloads' tools are Python.
 import json
 import shlex
 import shutil
+import zlib
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -163,6 +164,8 @@ def gpu_xml(machine: Machine, device: Device, *, loaded: bool = False, replays: 
         limit = f"<gpu_temp_tlimit>{87 - temperature} C</gpu_temp_tlimit>"
     return _GPU_XML.substitute(
         vbios=state.vbios,
+        serial=f"165{zlib.crc32(device.card_uuid.encode()):010d}" if card.ecc and not vgpu else "N/A",
+        part_number="692-2G506-0200-002" if card.ecc and not vgpu else "N/A",
         generation=card.pcie_generation,
         replays=replays,
         temperature_limit="" if vgpu else limit,

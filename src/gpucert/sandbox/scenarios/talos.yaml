@@ -4,6 +4,7 @@ nodes:
     stack: operator
     card: l40s
     gpus: 1
+    os_image: Talos (v1.11.5)
     post_start: fails
     taints:
       - {key: nvidia.com/gpu, value: present, effect: NoSchedule}
@@ -11,3 +12,4 @@ nodes:
     copies: 3
     gpus: 0
     intel_gpus: 1
+    os_image: Talos (v1.11.5)

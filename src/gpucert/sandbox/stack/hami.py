@@ -34,7 +34,8 @@ class Extender:
     async def filter(self, request: web.Request) -> web.Response:
         asked = await request.json()
         pod, reasons = asked["Pod"], {}
-        limits = pod["spec"]["containers"][0]["resources"]["limits"]
+        every = (each.get("resources", {}).get("limits", {}) for each in pod["spec"]["containers"])
+        limits = next(each for each in every if "nvidia.com/gpu" in each)
         for name in asked["NodeNames"]:
             node = self._nodes[name]
             if node.machine.stack != "hami" or node.machine.hami == "unregistered":

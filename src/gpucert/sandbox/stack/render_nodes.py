@@ -40,6 +40,7 @@ def may_open(machine: Machine, pod_spec: Obj, user: int) -> bool:
 
 def folders(machine: Machine, granted: list[str], home: Path, *, openable: bool) -> dict[str, Path]:
     """Every process here may be root. So a device that the pod may not open is a folder, which nobody can."""
+    home.mkdir(exist_ok=True)
     own = [each for each in machine.devices() if each.uuid in granted and each.state.on_bus]
     nodes = [home / "dri" / f"renderD{minor(machine, each)}" for each in own]
     for path in [*nodes, *[home / "kfd"] * bool(own and machine.vendor == "amd")]:

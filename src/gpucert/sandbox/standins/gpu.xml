@@ -4,8 +4,10 @@
 		<mig_mode>
 			<current_mig>$mig</current_mig>
 		</mig_mode>
+		<serial>$serial</serial>
 		<uuid>$uuid</uuid>
 		<vbios_version>$vbios</vbios_version>
+		<board_part_number>$part_number</board_part_number>
 		<gpu_virtualization_mode>
 			<virtualization_mode>$virtualization</virtualization_mode>
 		</gpu_virtualization_mode>$licence
@@ -40,6 +42,7 @@
 				<dram_uncorrectable>$ecc_errors</dram_uncorrectable>
 			</volatile>
 			<aggregate>
+				<dram_uncorrectable>$ecc_errors</dram_uncorrectable>
 				<sram_threshold_exceeded>$sram</sram_threshold_exceeded>
 			</aggregate>
 			<channel_repair_pending>$repair_pending</channel_repair_pending>

@@ -47,6 +47,7 @@ class Amd(RenderVendor):
     advice = next_steps.NEXT_STEPS
     tools = "amd-smi|rocm|amdgpu"
     layer_advice = next_steps.BY_LAYER
+    programs = ("amd-smi", "rocminfo")
     support_commands = next_steps.FOR_SUPPORT
     telemetry = exporter.Exporter()
 

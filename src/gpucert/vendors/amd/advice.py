@@ -45,7 +45,7 @@ NEXT_STEPS = {
         "On {node}: amd-smi metric --ecc --ecc-blocks; drain it and reset the GPU, and replace it if the errors return"
     ),
     findings.BAD_ROWS: "On {node}: amd-smi bad-pages; drain it and reset the GPU",
-    findings.WORN_OUT: "kubectl cordon {node}; then on it: amd-smi bad-pages, and have the vendor replace the card",
+    findings.WORN_OUT: "kubectl cordon {node}; then on it: amd-smi bad-pages; have the vendor replace the card",
     findings.SLOWED: "On {node}: amd-smi metric --temperature --throttle; check the cooling and the power cables",
     findings.NOT_IN_METRICS: f"On {{node}}: amd-smi list; {_KERNEL_LOG}. If the card is there, read the exporter's log",
     findings.HUNG: f"On {{node}}: {_KERNEL_LOG}",

@@ -38,12 +38,11 @@ class Nvidia(Vendor):
     unsuited = messages.UNSUITED.pattern
     advice = next_steps.NEXT_STEPS
     tools = "nvidia|nvrm|xid|dcgm|toolkit|clusterpolicy|gpu-operator|10de|nvlink"
+    programs = ("nvidia-smi", "nvidia-bug-report.sh", "nvidia-container-cli", "dcgmi")
+    error_codes, error_title = r"XID \d+", "XIDs"
     support_commands = (
-        "nvidia-bug-report.sh",
-        "dmesg -T",
-        "lspci -vvv -d 10de:",
-        "dcgmi diag -r 3",
-        "ipmitool sel elist",
+        *("nvidia-bug-report.sh", "nvidia-smi -q -x", "dmesg -T", "lspci -vvv -d 10de:", "dcgmi -v", "dcgmi diag -r 3"),
+        *("journalctl -u nvidia-fabricmanager", "ipmitool sel elist"),
     )
     telemetry = dcgm.Dcgm()
 

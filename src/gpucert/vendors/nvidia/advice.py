@@ -19,7 +19,7 @@ NEXT_STEPS = {
         "On {node}: nvidia-smi -q -d ECC; drain it and reset the GPU, and replace it if the errors return"
     ),
     findings.BAD_ROWS: "On {node}: nvidia-smi -q -d ECC,ROW_REMAPPER; drain it and reset the GPU",
-    findings.WORN_OUT: "kubectl cordon {node}; then on it: nvidia-bug-report.sh, and have the vendor replace the card",
+    findings.WORN_OUT: "kubectl cordon {node}; then on it: nvidia-bug-report.sh; have the vendor replace the card",
     findings.SLOWED: "On {node}: nvidia-smi -q -d PERFORMANCE,TEMPERATURE; check the cooling and the power cables",
     findings.NOT_IN_METRICS: (
         "On {node}: nvidia-smi -L; dmesg | grep -i xid. If the card is there, read the exporter's log"

@@ -46,7 +46,7 @@ WRONG_LIBCUDA = Finding(
 LOST_ACCESS = Finding(
     "runtime",
     "A container has lost access to its GPU's device nodes",
-    "On {node}: nvidia-smi. If that works: nvidia-ctk system create-dev-char-symlinks --create-all; restart the pod",
+    "On {node}: nvidia-smi. If that works, run nvidia-ctk system create-dev-char-symlinks --create-all, and retry",
 )
 NO_LIBRARIES = Finding(
     "runtime",
@@ -64,7 +64,7 @@ NO_CONTACT = Finding(
 NO_DEVICE_NODES = Finding(
     "runtime",
     "A pod cannot reach the driver whose GPUs the DRA driver publishes",
-    "On {node}: nvidia-smi, which creates /dev/nvidia*; then restart the DRA driver's pod, which describes those",
+    "On {node}: nvidia-smi; that creates /dev/nvidia*; then restart the DRA driver's pod, which describes those",
 )
 NO_CUDA = Finding(
     "driver", "CUDA cannot initialise", "On {node}: lsmod | grep nvidia_uvm; ls /dev/nvidia-uvm; dmesg | grep -i nvidia"
@@ -92,7 +92,7 @@ TABLE = [
         r"infoROM is corrupted|CORRUPTED_INFOROM",
         "hardware",
         "A GPU's infoROM is corrupted",
-        "On {node}: nvidia-bug-report.sh, for the vendor's support",
+        "On {node}: nvidia-bug-report.sh; send its file to the vendor's support",
     ),
     rule(
         ANYWHERE,

@@ -1,0 +1,42 @@
+"""What talosctl does in place of a host's commands."""
+
+import re
+
+from gpucert.inventory.node import GpuNode
+
+_SERVICES = {"containerd": "cri", "kubelet": "kubelet"}
+_ALWAYS = {
+    "dmesg": "dmesg",
+    "lsmod": "read /proc/modules",
+    "lspci": "get pcidevices",
+    "uname": "read /proc/version",
+    "mokutil": "get securitystate",
+    "systemctl": "service",
+    "containerd": "read /etc/cri/conf.d/cri.toml",
+    "sysctl": "read /proc/sys/fs/inotify/max_user_instances",
+}
+
+
+def is_its_os(os: str | None) -> bool:
+    return (os or "").startswith("Talos")
+
+
+def name_of(node: GpuNode) -> str | None:
+    """What talosctl knows a node by. None for a node that runs something else."""
+    reachable = node.address if node.address and not node.address.startswith("127.") else node.name
+    return reachable if is_its_os(node.system.get("osImage")) else None
+
+
+def translated(command: str) -> list[str]:
+    """With `{node}` for the node. There is none for a vendor's tool."""
+    first, pipe, rest = command.partition(" | ")
+    program, *words = first.split()
+    paths = [re.sub(r"/[^/]*\*.*", "", each) for each in words if each.startswith("/")]
+    if program == "journalctl":
+        calls = [f"logs {_SERVICES[each]}" for each in words if each in _SERVICES]
+    elif program in ("cat", "ls"):
+        calls = [f"{'read' if program == 'cat' else 'list -l'} {each}" for each in paths]
+    else:
+        calls = [_ALWAYS[program]] if program in _ALWAYS else []
+    filtered = "" if program == "lspci" else pipe + rest  # its output is not lspci's
+    return [f"talosctl -n {{node}} {each}{filtered}" for each in calls]

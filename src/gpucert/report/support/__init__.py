@@ -1,0 +1,1 @@
+"""The bundle that a vendor's or a cloud's support asks for."""
