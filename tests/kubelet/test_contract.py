@@ -1,6 +1,7 @@
 """What gpucert relies on a kubelet to do. The emulated node and the real one must both do it."""
 
 import contextlib
+import os
 import threading
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from gpucert.config import Config
 from gpucert.kube.objects import EVENTS, PODS, condition, dig
 from gpucert.kube.watch import Collection, Watch
-from support.cluster import eventually, sandbox
+from support.cluster import eventually, processes_naming, sandbox
 from support.kubelet import NODE, real_kubelet
 
 HOLD = "trap 'echo bye; exit 7' TERM; echo up; sleep 60 & wait"
@@ -89,6 +90,13 @@ def test_finished_pod_has_its_exit_code_log_and_events(launch):
     )
     assert "reason" not in bad.status("Failed")
     assert {good.event(reason)["type"] for reason in ("Pulled", "Created", "Started")} == {"Normal"}
+
+
+def test_background_work_ends_with_its_container(launch):
+    """`timeout` takes its child out of the shell's process group."""
+    seconds = f"60.{os.getpid()}"
+    launch(f"timeout 90 sleep {seconds} & sleep 0.5; kill -0 $!").status("Succeeded")
+    eventually(lambda: not processes_naming(seconds), seconds=10)
 
 
 def test_variables_are_expanded(launch):

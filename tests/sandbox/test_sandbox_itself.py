@@ -1,6 +1,5 @@
 """Installing gpucert, starting sandboxes, and what they leave behind."""
 
-import contextlib
 import os
 import re
 import shutil
@@ -20,20 +19,9 @@ from gpucert.kube.objects import NODES
 from gpucert.sandbox.control_plane import binaries
 from support import ROOT, programs
 from support.cli import Running, gpucert
-from support.cluster import Cluster, eventually
+from support.cluster import Cluster, eventually, processes_naming
 
 pytestmark = pytest.mark.control_plane
-
-
-def processes_in(folder):
-    """By their command line or their working folder."""
-    found = {}
-    for process in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError):
-            words = (process / "cmdline").read_text().split("\0")
-            if str(folder) in f"{words} {(process / 'cwd').readlink()}":
-                found[int(process.name)] = words
-    return found
 
 
 @pytest.fixture
@@ -48,7 +36,7 @@ def test_two_sandboxes_run_side_by_side_authenticate_callers_and_leave_nothing(t
         lines = [eventually(lambda up=up: [x for x in up.output.splitlines() if "KUBECONFIG=" in x])[0] for up in both]
         cluster = Cluster(Path(lines[0].partition("=")[2]), tmp_path)
         kubelet = cluster.list(NODES)[0]["status"]["daemonEndpoints"]["kubeletEndpoint"]["Port"]
-        (etcd,) = (each for each in processes_in(cluster.kubeconfig.parent).values() if each[0].endswith("etcd"))
+        (etcd,) = (each for each in processes_naming(cluster.kubeconfig.parent).values() if each[0].endswith("etcd"))
         urls = [word.partition("=")[2] for word in etcd if word.startswith("--listen-")] + [
             f"https://127.0.0.1:{kubelet}"
         ]
@@ -60,13 +48,13 @@ def test_two_sandboxes_run_side_by_side_authenticate_callers_and_leave_nothing(t
                 stranger.request("GET", f"{url}/version")
 
         run = cluster.start("-m", "cuda", "--node", "gpu-2")
-        eventually(lambda: any("3600" in words for words in processes_in(scratch).values()))
+        eventually(lambda: any("3600" in words for words in processes_naming(scratch).values()))
         run.process.kill()
     finally:
         both[0].process.send_signal(signal.SIGKILL)
         both[1].process.send_signal(signal.SIGINT)
     assert both[1].end().code == 0
-    eventually(lambda: not processes_in(scratch) and not list(scratch.iterdir()), seconds=30)
+    eventually(lambda: not processes_naming(scratch) and not list(scratch.iterdir()), seconds=30)
 
 
 def test_sandbox_runs_as_a_normal_user(scratch):

@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from pathlib import Path
 
 import yaml
 
@@ -24,6 +25,17 @@ def eventually(look, seconds=90):
     while not (found := look()):
         assert time.monotonic() < deadline, "what the test waits for never came"
         time.sleep(0.1)
+    return found
+
+
+def processes_naming(text):
+    """In their command line or their working folder."""
+    found = {}
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            words = (process / "cmdline").read_text().split("\0")
+            if str(text) in f"{words} {(process / 'cwd').readlink()}":
+                found[int(process.name)] = words
     return found
 
 

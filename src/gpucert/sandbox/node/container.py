@@ -78,20 +78,16 @@ class Container:
 
     def kill(self) -> None:
         """End every process of the container's session: `timeout` moves its child to a process group of its own."""
-        for pid in (int(each.name) for each in Path("/proc").iterdir() if each.name.isdigit()) if self._process else ():
+        if self._process is None:
+            return
+        for pid in (int(each.name) for each in os.scandir("/proc") if each.name.isdigit()):
             with contextlib.suppress(ProcessLookupError):
-                if self._process and os.getsid(pid) == self._process.pid:
+                if os.getsid(pid) == self._process.pid:
                     os.kill(pid, signal.SIGKILL)
 
     @property
     def running(self) -> bool:
         return self._process is not None and self._process.returncode is None
-
-    def reap(self) -> None:
-        """What a container started in the background ends with its first process."""
-        with contextlib.suppress(ProcessLookupError):
-            if self._process:
-                os.killpg(self._process.pid, signal.SIGKILL)
 
 
 def _expand(text: str, variables: Mapping[str, str]) -> str:

@@ -276,7 +276,8 @@ class PodWorker(Worker):
 
     async def _record_exit(self, name: str) -> None:
         code = await self.containers[name].exit_code()
-        self.containers[name].reap()
+        # What a container started in the background ends with its first process.
+        self.containers[name].kill()
         started = self._states[name]["running"]["startedAt"]
         self._states[name] = terminated(code, "Error" if code else "Completed", startedAt=started)
 
