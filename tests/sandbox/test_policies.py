@@ -6,7 +6,7 @@ import json
 import pytest
 import yaml
 
-from gpucert.kube.objects import NAMESPACES, PODS
+from gpucert.kube.objects import NAMESPACES, PODS, QUOTAS, name_of
 from support import ROOT
 from support.cli import CORE, gpucert
 from support.cluster import eventually, sandbox
@@ -101,6 +101,25 @@ def test_namespaced_role_suffices_under_restricted_limits_and_a_quota(cluster):
     assert cluster.leftovers() == []
     cleaned = gpucert(cluster.folder, "cleanup", "--kubeconfig", cluster.service_account("gpucert", "gpucert"))
     assert cleaned.code == 0, cleaned
+
+
+def test_first_pod_that_a_new_quota_missed_is_no_fault(cluster):
+    """Admission learns of a quota from a cache, and the controller does not count again when a pod appears."""
+    missed = []
+
+    def meddle(request):
+        if request.command != "POST" or not request.path.endswith("/pods") or b"-quota-" not in request.body:
+            return request.forward()
+        with request.upstream() as response:
+            (quota,) = cluster.list(QUOTAS, "default")
+            unused = {"status": {"used": dict.fromkeys(quota["status"]["used"], "0")}}
+            missed.append(cluster.api.patch(QUOTAS.path("default", name_of(quota)) + "/status", unused))
+            return request.reply(response.status, response.data)
+
+    with proxy(cluster, meddle) as server:
+        run = cluster.run("-m", "scheduling", "-k", "quota", "--node", "gpu-1", kubeconfig=server.kubeconfig)
+    assert len(missed) == 1
+    assert run.check("scheduling.quota")["outcome"] == "passed", run
 
 
 def test_namespaced_role_without_the_priority_classes_runs_no_pod(cluster):
