@@ -59,18 +59,23 @@ def show(screen: Screen, result: RunResult, folder: Path | None) -> None:
     for title, lines in overview.sections(result).items():
         section(screen, title, lines)
     if folder:
-        screen.line()
-        screen.line(f"Report: {folder}")
+        screen.line(("Report: ", "bold"), str(folder))
 
 
 def causes(screen: Screen, found: list[Cause]) -> None:
+    """To fit a screen, three or more go without the lines that add no fact."""
+    roomy = len(found) < 3
     for cause in found:
-        screen.line()
+        if roomy or cause is found[0]:
+            screen.line()
         screen.line((f"[{cause.layer}] ", "bold red"), (cause.summary, "bold"))
-        screen.line(f"  Nodes:    {some(cause.nodes) or 'the cluster as a whole'}")
-        for evidence in cause.evidence[: 3 if len(found) < 4 or cause.gpus else 1]:
-            screen.line(f"  Evidence: {excerpt(evidence, 300)}")
-        screen.line(f"  Next:     {cause.prose or 'Run these.'}")
+        evidence = cause.evidence[: 3 if len(found) < 4 or cause.gpus else 1]
+        if roomy or not cause.nodes or not {each.partition(": ")[0] for each in evidence}.issuperset(cause.nodes):
+            screen.line(f"  Nodes:    {some(cause.nodes) or 'the cluster as a whole'}")
+        for each in evidence:
+            screen.line(f"  Evidence: {excerpt(each, 300)}")
+        if roomy or cause.prose:
+            screen.line(f"  Next:     {cause.prose or 'Run these.'}")
         for command in cause.commands:
             too_long = len(command) > pages.LONGEST_COMMAND
             screen.line("    ", ("# summary.html has a command for all these nodes" if too_long else command, "cyan"))
