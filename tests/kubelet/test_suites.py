@@ -115,10 +115,14 @@ def test_crashing_operand_is_quoted_when_its_previous_log_is_gone(cluster):
                 )
         return False
 
-    with cluster.changed(NODE, plugin="dead"), cluster.having(CRASHING_PLUGIN):
+    def run_while_gone():
+        """A restart of the container brings a previous log back for a while."""
         eventually(gone)
         run = cluster.run("-m", "operator")
-        assert gone()
+        return gone() and run
+
+    with cluster.changed(NODE, plugin="dead"), cluster.having(CRASHING_PLUGIN):
+        run = eventually(run_while_gone, seconds=180)
     eventually(lambda: not cluster.list(PODS, labelSelector="app=crashing"))
     assert [each["layer"] for each in run.causes()] == ["device-plugin"], run
     assert "too many open files" in run.causes()[0]["evidence"][0]

@@ -43,8 +43,9 @@ def test_every_workload_passes(tmp_path):
     station.install("vectorAdd", *IMAGES)
     run = station.run(config="{hardware: {burn_in: 1s}, llm: {model: smollm2}, triton: {batch: 1}}")
     assert run.exitcode == 0, run.output
-    assert run.having("untested") == {"driver.same_version"}
-    assert run.having("not_applicable") == {"driver.fabric", "driver.mig", "driver.licence"}
+    assert run.having("untested") == {"driver.same_version", "driver.pcie_peers", "driver.nvlink_peers", "driver.alike"}
+    assert run.having("not_applicable") == {"driver.fabric", "driver.mig", "driver.licence", "driver.bad_pages"}
+    assert run.having("passed") >= {"hardware.copies", "hardware.link_errors"}
     assert run.having("passed") >= {"rapids.sums", "triton.output", "tensorrt.output", "llm.reply", "hardware.nccl"}
 
 
@@ -149,4 +150,5 @@ def test_own_kernel_builds_and_fails_where_cuda_has_no_such_gpu(tmp_path):
     run = station.run("cuda")
     assert run.exitcode == 1
     assert run.having("failed") == {"cuda.vectoradd"}
-    assert "by gpucert's own kernel] Failed to allocate a device vector (error code" in run.checks["cuda.vectoradd"][1]
+    assert "vectoradd is gpucert's own kernel" in run.output
+    assert "Failed to allocate a device vector (error code" in run.checks["cuda.vectoradd"][1]

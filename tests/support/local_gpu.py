@@ -14,7 +14,7 @@ from support.forked import Forked
 
 IMAGES = {
     **{"python3": "rapids", "tritonserver": "triton", "trtexec": "tensorrt", "nsys": "tensorrt", "ollama": "ollama"},
-    **{"nv-hostengine": "dcgm", "dcgmi": "dcgm", "all_reduce_perf": "nccl"},
+    **{"nv-hostengine": "dcgm", "dcgmi": "dcgm", "all_reduce_perf": "nccl", "nvbandwidth": "nccl"},
 }
 """The key of `images` from which each tool is taken."""
 
