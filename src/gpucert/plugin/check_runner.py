@@ -20,7 +20,6 @@ from gpucert.plugin.record import Record
 from gpucert.plugin.recorder import Recorder
 from gpucert.probes.evidence import Evidence
 from gpucert.probes.exhibits import exhibits
-from gpucert.report import tool_output
 from gpucert.run.plan import Plan
 
 GC_THRESHOLD = 20_000
@@ -124,9 +123,7 @@ class CheckRunner:
             record = self.merge(item, record)
         self._recorder.describe(record.check, shown, record.of_nodes)
         for each in evidence:  # told once is enough
-            if each.kept and self._plan.folder:
-                tool_output.keep(self._plan.folder, each.node, each.kept)
-            each.sighting, each.observed, each.measurements, each.kept = None, [], [], {}
+            each.sighting, each.observed, each.measurements = None, [], []
         self._observer.end(result.node)
         return record
 

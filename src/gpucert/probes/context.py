@@ -23,7 +23,7 @@ from gpucert.probes.cache import ClusterCache
 from gpucert.probes.evidence import Evidence
 from gpucert.probes.node_watch import NodeWatch
 from gpucert.probes.pod import Pod, Stage
-from gpucert.run import permissions
+from gpucert.run import permissions, tool_output
 from gpucert.run.plan import Plan
 
 T = TypeVar("T")
@@ -217,6 +217,11 @@ class ProbeContext(NodeWatch):
         if len(log.encode()) >= LOG_BYTES:
             raise CouldNotAsk(f"the probe's output was cut at the limit of {LOG_BYTES // 2**20} MiB")
         return transcript.parse(log)
+
+    def keep_for_support(self, name: str, text: str) -> None:
+        """Store a tool's whole output for `gpucert evidence`, as a file of this name, whatever the checks say."""
+        if self.plan.folder:
+            tool_output.keep(self.plan.folder, self.node.name, name, text)
 
     # Ending
 

@@ -68,9 +68,6 @@ class Evidence:
     parts: dict[str, str] = field(default_factory=dict)
     """The GPU of each device that is a part of one, and that a script's commands are named after."""
 
-    kept: dict[str, str] = field(default_factory=dict)
-    """By a file's name, what a vendor's support would ask for. It is kept whole, whatever the checks make of it."""
-
     @contextlib.contextmanager
     def step(self, title: str) -> Iterator[None]:
         self.steps.append(step := Step(title, time.time()))

@@ -13,7 +13,8 @@ from gpucert.model.results import DEFAULT_VENDOR, Cause, CheckResult, Gpu, NodeR
 from gpucert.records import gpu_outcomes, node_verdicts, runs
 from gpucert.records.gpu_outcomes import GpuLine
 from gpucert.records.node_verdicts import NodeVerdict
-from gpucert.report import stored, tool_output
+from gpucert.report import stored
+from gpucert.run import tool_output
 from gpucert.vendors import Vendor
 
 UNSEEN = "not seen since"

@@ -2,7 +2,6 @@
 
 import gzip
 import zlib
-from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -13,17 +12,14 @@ from gpucert.common.errors import BadUsage
 FOLDER = "tool-output"
 
 
-def keep(run: Path, node: str, texts: Mapping[str, str]) -> None:
+def keep(run: Path, node: str, name: str, text: str) -> None:
     """A full disk costs no check its outcome."""
     folder = run / FOLDER / quote(node, safe="")
-    try:
+    packed = gzip.compress(scrub.text(text).encode(errors="backslashreplace"), 1)
+    with mishaps.writing(folder.parent):
         for each in (folder.parent, folder):
             each.mkdir(exist_ok=True)
-        for name, text in texts.items():
-            packed = gzip.compress(scrub.text(text).encode(errors="backslashreplace"), 1)
-            (folder / f"{quote(name, safe='')}.gz").write_bytes(packed)
-    except OSError as error:
-        mishaps.note(f"cannot write to {folder.parent}: {error.strerror}")
+        (folder / f"{quote(name, safe='')}.gz").write_bytes(packed)
 
 
 def of(run: Path, node: str) -> dict[str, str]:
