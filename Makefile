@@ -11,7 +11,7 @@ setup: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable '.[dev,kind]'
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev,kind]'
 	touch $@
 
 # For the one test that runs the fabric's script on real PyTorch. It is large, and so has an environment of its own.

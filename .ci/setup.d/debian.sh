@@ -5,10 +5,8 @@ set -euo pipefail
 packages=(containerd runc containernetworking-plugins iproute2 iptables busybox-static)
 # Compilers and a real OpenCL, for the kernels of the AMD and Intel probes.
 packages+=(gcc g++ libc6-dev ocl-icd-libopencl1 pocl-opencl-icd)
-# A browser for the reports, and what Allure's generator needs.
+# A browser for the reports.
 command -v chromium >/dev/null || packages+=(chromium fonts-dejavu-core)
-command -v java >/dev/null || packages+=(default-jre-headless)
-command -v npm >/dev/null || packages+=(npm)
 
 apt-get update -qq
 DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}"

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# The real programs that read what gpucert writes: Prometheus and its kin, actionlint, kubectl, helm, cosign,
-# talosctl and Allure.
+# The real programs that read what gpucert writes: Prometheus and its kin, actionlint, kubectl, helm, cosign
+# and talosctl.
 # They go into the virtual environment's bin folder, where the tests look first. debian.sh comes before this.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
@@ -27,9 +27,4 @@ fi
 if [ ! -x .venv/bin/talosctl ]; then
     .venv/bin/python tools/conda_install.py "$tools/conda" actionlint cosign kubernetes-client kubernetes-helm talosctl
     ln -sf "$tools"/conda/bin/{actionlint,cosign,helm,kubectl,talosctl} .venv/bin/
-fi
-
-if [ ! -x .venv/bin/allure ]; then
-    npm install --silent --no-audit --no-fund --prefix "$tools/npm" allure-commandline@2
-    ln -sf "$tools/npm/node_modules/.bin/allure" .venv/bin/
 fi

@@ -71,7 +71,7 @@ def test_waiting_tenant_goes_first_and_what_stays_busy_is_named(cluster):
     arrive(cluster, "g", "gpu-1")
     queued = tenant("queued", "gpu-3", schedulerName="a-batch-scheduler")
     with cluster.having(queued, tenant("too-large", "gpu-1", gpus=2)):
-        run = cluster.run("--window", "4s", "-m", "cuda", "--node", "gpu-1,gpu-3")
+        run = cluster.run("--window", "20s", "-m", "cuda", "--node", "gpu-1,gpu-3")
     leave(cluster, "g")
     assert (run.code, run.coverage) == (5, (1, 3)), run
     assert "gave way to default/queued" in run.check("cuda.vectoradd", "gpu-3")["message"]

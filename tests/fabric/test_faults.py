@@ -44,7 +44,7 @@ def island(name, size, group, **fields):
 
 
 def two_leaves(name, **second):
-    nodes = [island(name, 2, "faults", leaf=f"{name}-{leaf}") for leaf in "ab"]
+    nodes = [island(name, 2, "layouts", leaf=f"{name}-{leaf}") for leaf in "ab"]
     return [nodes[0] | {"name": f"{name}-a"}, nodes[1] | {"name": f"{name}-b", **second}]
 
 
@@ -54,11 +54,11 @@ NODES = [
     *(island(name, 2, "ways", **fields) for name, fields in WAYS.items()),
     *two_leaves("slow-leaf"),
     *two_leaves("slow-uplink"),
-    island("slow-fabric", 2, "faults", leaf_speed=0.3),
+    island("slow-fabric", 2, "layouts", leaf_speed=0.3),
     island("two", 2, "faults", gpus=2, nics=2),
-    island("both", 5, "faults"),
-    island("locked", 2, "faults", memlock_mib=8),
-    island("plain", 2, "faults", nics=0),
+    island("both", 5, "layouts"),
+    island("locked", 2, "layouts", memlock_mib=8),
+    island("plain", 2, "layouts", nics=0),
     island("gated", 4, "gated"),
 ]
 FAULTS = [
@@ -105,7 +105,7 @@ def test_the_tables_have_every_fault():
     assert {*OF_A_NODE, *WAITED_FOR, "slow-leaf", "slow-uplink", "slow-fabric"} == network.FAULTS.keys()
 
 
-@pytest.mark.parametrize("fault", [*OF_A_NODE, *WAITED_FOR])
+@pytest.mark.parametrize("fault", [*OF_A_NODE, *(pytest.param(x, marks=pytest.mark.thorough) for x in WAITED_FOR)])
 def test_bad_node_is_named_and_its_partners_pass(run_on, fault):
     (check, nic, words), run = (OF_A_NODE | WAITED_FOR)[fault], run_on("faults" if fault in OF_A_NODE else "waits")
     bad = f"{fault}-1"
@@ -118,7 +118,7 @@ def test_bad_node_is_named_and_its_partners_pass(run_on, fault):
 
 
 def test_two_slow_nodes_in_one_pair_are_both_named(run_on):
-    assert [bool(blaming(run_on("faults"), f"both-{n}")) for n in range(1, 6)] == [True, True, False, False, False]
+    assert [bool(blaming(run_on("layouts"), f"both-{n}")) for n in range(1, 6)] == [True, True, False, False, False]
 
 
 def test_two_nodes_are_undecided(run_on):
@@ -129,24 +129,24 @@ def test_two_nodes_are_undecided(run_on):
 
 
 def test_slow_leaf_is_one_cause_that_names_the_switch(run_on):
-    (cause,) = run_on("faults").causes("slow-leaf-b-1")
+    (cause,) = run_on("layouts").causes("slow-leaf-b-1")
     assert "tier-0=slow-leaf-b" in cause["summary"]
     assert cause["nodes"] == ["slow-leaf-b-1", "slow-leaf-b-2"]
 
 
 def test_slow_uplink_blames_no_node(run_on):
-    cause = cause_of_pair(run_on("faults"), "slow-uplink")
+    cause = cause_of_pair(run_on("layouts"), "slow-uplink")
     assert cause["nodes"] == []
     assert "tier-0=slow-uplink-a and fabric.topograph.run/tier-0=slow-uplink-b" in cause["evidence"][0]
 
 
 def test_fleet_that_is_slow_all_over_fails_against_its_ports(run_on):
-    (cause,) = (each for each in run_on("faults").causes() if "slow all over" in each["summary"])
+    (cause,) = (each for each in run_on("layouts").causes() if "slow all over" in each["summary"])
     assert (cause["nodes"], [each[:13] for each in cause["evidence"]]) == ([], ["slow-fabric-1"])
 
 
 def test_node_with_no_fabric_is_left_out_beside_others_and_takes_tcp_alone(cluster, run_on):
-    assert outcomes(run_on("faults"), "plain-1") == set()
+    assert outcomes(run_on("layouts"), "plain-1") == set()
     run = cluster.run("-m", "fabric", *zone("plain"), config=CONFIG)
     assert (run.code, run.having("passed", "plain-1")) == (
         0,
@@ -156,10 +156,10 @@ def test_node_with_no_fabric_is_left_out_beside_others_and_takes_tcp_alone(clust
 
 
 def test_low_memlock_is_untested_until_root_is_granted(cluster, run_on):
-    check = run_on("faults").check("fabric.bandwidth", "locked-1")
+    check = run_on("layouts").check("fabric.bandwidth", "locked-1")
     assert check["outcome"] == "untested"
     assert all(each in check["message"] for each in ("8 MiB", "LimitMEMLOCK", "fabric.as_root"))
-    assert "IPC_LOCK\n" not in run_on("faults").everything_written().replace("with IPC_LOCK", "")
+    assert "IPC_LOCK\n" not in run_on("layouts").everything_written().replace("with IPC_LOCK", "")
     assert cluster.run("-m", "fabric", *zone("locked"), config={**CONFIG, "fabric": {"as_root": True}}).code == 0
 
 

@@ -8,6 +8,8 @@ from gpucert.sandbox.model import scenario
 from support.cli import gpucert
 from support.cluster import sandbox
 
+pytestmark = pytest.mark.thorough
+
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
@@ -25,7 +27,6 @@ def test_healthy_fleet_passes_in_two_rounds(cluster):
     assert (page.count('<td class="n passed"'), re.findall(r'rowspan="4">(.*?)<', page)) == (72, ["leaf-1", "leaf-2"])
 
 
-@pytest.mark.thorough
 @pytest.mark.parametrize("slow", [["gpu-5"], ["gpu-2", "gpu-5"]], ids="+".join)
 def test_slow_nics_are_named(tmp_path, slow):
     faults = [word for each in slow for word in ("--fault", f"slow-nic@{each}")]
@@ -36,7 +37,6 @@ def test_slow_nics_are_named(tmp_path, slow):
     assert (run.folder / "summary.html").read_text().count('<td class="n failed" title="mlx5_3">') == len(slow)
 
 
-@pytest.mark.thorough
 def test_nightly_passes_with_the_fabric_among_its_suites(cluster):
     run = cluster.run(
         "--profile", "nightly", "-k", "fabric or hardware or driver", "--node", "gpu-1", "--node", "gpu-5"

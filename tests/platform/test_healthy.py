@@ -34,14 +34,17 @@ NAMED = {
 }
 
 
-@pytest.fixture(scope="module")
-def run(tmp_path_factory):
+@pytest.fixture(
+    scope="module",
+    params=[pytest.param(PLATFORM, id="platform"), pytest.param(SUITES, id="scheduling", marks=pytest.mark.thorough)],
+)
+def run(request, tmp_path_factory):
     """One cluster with the nodes of them all."""
     nodes = [{"name": name, **machine} for name, machine in (NAMED | ODD).items()]
     faults = [f"{name}@{name}" for name in ODD if name in platform.ODDITIES]
     with sandbox(tmp_path_factory.mktemp("healthy"), nodes, faults) as cluster:
         features = ["operator", "dcgm", "time-slicing", "mps", "mig", "dra-intel", "dra-nvidia"]
-        ended = cluster.run("--profile", "nightly", "-m", SUITES, config={"expect": {"features": features}})
+        ended = cluster.run("--profile", "nightly", "-m", request.param, config={"expect": {"features": features}})
         assert cluster.leftovers() == []
         return ended
 

@@ -12,7 +12,7 @@ PATH = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH",
 
 
 def program(name):
-    return shutil.which(name, path=PATH) or lacking(f"{name} is not installed; .ci/run installs it")
+    return shutil.which(name, path=PATH) or lacking(f"{name} is not installed; .ci/run --all installs it")
 
 
 def call(name, *words, **options):

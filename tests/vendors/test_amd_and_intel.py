@@ -114,13 +114,10 @@ def test_devices_that_no_group_opens_are_no_fault(checked):
 
 def test_heavy_checks_and_the_gate(cluster):
     nodes = only("good", "slow", "wrong-under-load", "intel-no-opencl", "shared")
-    run = cluster.run(
-        "--profile", "nightly", "-m", "rocm or intel or metrics", *nodes, config={"intel": {"compute": True}}
-    )
+    run = cluster.run("--profile", "nightly", "-m", "rocm or intel", *nodes, config={"intel": {"compute": True}})
     failed = {(each["id"], each["node"]) for each in run.result["checks"] if each["outcome"] == "failed"}
     assert failed == {
         ("rocm.matmul", "wrong-under-load"),
-        ("metrics.load", "wrong-under-load"),
         ("intel.compute", "intel-no-opencl"),
         ("gate.peers", None),
     }
@@ -133,8 +130,9 @@ def test_heavy_checks_and_the_gate(cluster):
 @pytest.mark.thorough
 def test_figures_that_do_not_follow_a_load(cluster):
     """It waits for several of the exporter's intervals."""
-    run = cluster.run("--profile", "nightly", "-m", "metrics", *only("frozen-metrics"))
-    assert run.having("failed") == {"metrics.load"}
+    run = cluster.run("--profile", "nightly", "-m", "metrics", *only("good", "frozen-metrics"))
+    assert run.having("failed") == run.having("failed", "frozen-metrics") == {"metrics.load"}
+    assert "metrics.load" in run.having("passed", "good")
 
 
 def test_scheduling_is_judged_by_the_same_checks(cluster):

@@ -60,13 +60,13 @@ ODD = [
     {"name": "too-new", "card": "gb10", "driver": "565.57.01", "cuda": "12.7"},
 ]
 RUNS = {
-    ALL: "cpu-fallback wrong-gpu wrong-under-load out-of-memory cannot-add",
-    DENSENET: "triton-image-missing engine-build-fails triton-loses-count",
-    "tensorrt or profiling": "empty-trace warns cut",
-    "hardware": "overheats-under-load ecc-under-load diag-fails corrupt-interconnect needs-root skips cut-pair "
-    "half-wired loose b300 unlisted too-new",
+    "cpu-fallback wrong-gpu wrong-under-load out-of-memory cannot-add": ALL,
+    "triton-image-missing engine-build-fails triton-loses-count": DENSENET,
+    "empty-trace warns cut": "tensorrt or profiling",
+    "overheats-under-load ecc-under-load diag-fails corrupt-interconnect needs-root skips cut-pair": "hardware",
+    "half-wired loose b300 unlisted too-new": "hardware",
 }
-"""The nodes that each choice of suites runs on."""
+"""The nodes of each run, and its suites."""
 
 
 @pytest.fixture(scope="module")
@@ -82,11 +82,10 @@ def run_with(cluster):
     """The run that a node is part of."""
 
     @functools.cache
-    def run(suites):
-        nodes = [word for name in RUNS[suites].split() for word in ("--node", name)]
-        return cluster.run("--profile", "nightly", "-m", suites, *nodes, config=CONFIG)
+    def run(nodes):
+        return cluster.run("--profile", "nightly", "-m", RUNS[nodes], "--node", nodes.replace(" ", ","), config=CONFIG)
 
-    return lambda node: run(next(suites for suites, nodes in RUNS.items() if node in nodes.split()))
+    return lambda node: run(next(nodes for nodes in RUNS if node in nodes.split()))
 
 
 @pytest.mark.parametrize("fault", EXPECTED)

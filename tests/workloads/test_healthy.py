@@ -66,24 +66,36 @@ def cluster(tmp_path_factory):
         yield running
 
 
-@pytest.fixture(scope="module")
-def nightly(cluster):
+def run_nightly(cluster, *nodes):
     llm = {"model": "smollm2:135m", "prompt": "-x $(touch no) `exit` 'capital' of \"France\"?"}
     config = {"llm": llm, "triton": {"batch": 2}, "gate": {"peers": False}}
-    return cluster.run("--profile", "nightly", "-m", ALL, *only("plain", "sliced", "mixed"), config=config)
+    return cluster.run("--profile", "nightly", "-m", ALL, *only(*nodes), config=config)
+
+
+@pytest.fixture(scope="module")
+def plain(cluster):
+    return run_nightly(cluster, "plain")
+
+
+@pytest.fixture(scope="module")
+def divided(cluster):
+    return run_nightly(cluster, "sliced", "mixed")
+
+
+@pytest.fixture(params=["plain", pytest.param("divided", marks=pytest.mark.thorough)])
+def nightly(request):
+    return request.getfixturevalue(request.param)
 
 
 def test_nightly_passes_and_leaves_nothing(cluster, nightly):
     assert nightly.code == 0, nightly
     assert nightly.having("not_applicable", "plain") == set()
-    assert nightly.having("not_applicable", "sliced") == {"hardware.nccl", "hardware.copies", "hardware.link_errors"}
-    assert "fabric between nodes was not tested" in nightly.output
     assert cluster.leftovers() == []
 
 
 def test_every_gpu_has_every_measurement_with_what_makes_it_comparable(nightly):
     gpus = {gpu["uuid"]: gpu["model"] for node in nightly.result["nodes"] for gpu in node["gpus"]}
-    assert len(gpus) == 5
+    assert len(gpus) == nightly.coverage[1] >= 2
     for uuid, model in gpus.items():
         own = [each for each in nightly.result["measurements"] if each["gpu_uuid"] == uuid]
         own = [each for each in own if not each["metric"].startswith(("hardware.copy.", "hardware.burn.thermal"))]
@@ -94,37 +106,46 @@ def test_every_gpu_has_every_measurement_with_what_makes_it_comparable(nightly):
             assert each["settings"].keys() >= {"sharing", "tool_major"}
             assert each["context"].keys() >= {"tool_version", "driver", "power_limit_w", "tenants"}
             assert each["context"]["image_digest"].startswith("sha256:")
-    (bus,) = measured(nightly, "plain", "hardware.nccl.bus_bandwidth")
+
+
+def test_all_reduce_is_measured_for_the_node(plain):
+    (bus,) = measured(plain, "plain", "hardware.nccl.bus_bandwidth")
     assert (bus["gpu_uuid"], bus["settings"]["gpus"], len(bus["samples"])) == (None, "2", 5)
 
 
 @pytest.mark.parametrize("metric", sorted(each for each in METRICS if each.endswith("throughput")))
-def test_a_slow_gpu_shows_in_its_own_figures(nightly, metric):
-    healthy, slow = measured(nightly, "plain", metric)
+def test_a_slow_gpu_shows_in_its_own_figures(plain, metric):
+    healthy, slow = measured(plain, "plain", metric)
     assert median(slow) / median(healthy) == pytest.approx(0.9, abs=0.04)
 
 
-def test_persistence_mode_only_warns(nightly):
-    (warning,) = nightly.check("hardware.diag", "plain")["warnings"]
+def test_persistence_mode_only_warns(plain):
+    (warning,) = plain.check("hardware.diag", "plain")["warnings"]
     assert warning.endswith("persistence mode is off")
 
 
-def test_each_node_gets_the_image_that_suits_its_driver(nightly):
-    images = [measured(nightly, each, "triton.throughput")[0]["context"]["image"] for each in ("plain", "sliced")]
+@pytest.mark.thorough
+def test_each_node_gets_the_image_that_suits_its_driver(plain, divided):
+    def context(node, metric):
+        return measured(plain if node == "plain" else divided, node, metric)[0]["context"]
+
+    images = [context(each, "triton.throughput")["image"] for each in ("plain", "sliced")]
     assert [each.rpartition(":")[2] for each in images] == ["25.01-py3", "26.06-py3"]
-    versions = [measured(nightly, each, "llm.throughput")[0]["context"]["tool_version"] for each in ("plain", "mixed")]
-    assert versions == ["0.24.0", "0.32.15"]
+    assert [context(each, "llm.throughput")["tool_version"] for each in ("plain", "mixed")] == ["0.24.0", "0.32.15"]
 
 
-def test_figures_say_how_the_gpu_was_divided(nightly):
-    assert measured(nightly, "sliced", "rapids.throughput")[0]["settings"]["sharing"] == "time-slicing"
-    profiles = [each["settings"].get("mig_profile") for each in measured(nightly, "mixed", "rapids.throughput")]
+@pytest.mark.thorough
+def test_figures_say_how_the_gpu_was_divided(divided):
+    assert "fabric between nodes was not tested" in divided.output
+    assert divided.having("not_applicable", "sliced") == {"hardware.nccl", "hardware.copies", "hardware.link_errors"}
+    assert measured(divided, "sliced", "rapids.throughput")[0]["settings"]["sharing"] == "time-slicing"
+    profiles = [each["settings"].get("mig_profile") for each in measured(divided, "mixed", "rapids.throughput")]
     assert profiles == [None, "1g.5gb"]
 
 
-def test_an_engine_is_built_once_for_a_nodes_cards(nightly):
-    first, second = (each["gpu_uuid"] for each in measured(nightly, "plain", "rapids.throughput"))
-    log = next(each for each in evidence(nightly) if f"begin run fp16 {second}" in each)
+def test_an_engine_is_built_once_for_a_nodes_cards(plain):
+    first, second = (each["gpu_uuid"] for each in measured(plain, "plain", "rapids.throughput"))
+    log = next(each for each in evidence(plain) if f"begin run fp16 {second}" in each)
     assert [each for each in log.splitlines() if "begin build" in each] == [
         f"##gpucert begin build {precision} {first}" for precision in ("fp32", "fp16")
     ]
