@@ -1,6 +1,7 @@
 """conda_install.py FOLDER PACKAGE...: install programs of conda-forge that the tests run."""
 
 import asyncio
+import os
 import sys
 
 import rattler
@@ -13,3 +14,6 @@ async def install(folder: str, wanted: list[str]) -> None:
 
 if __name__ == "__main__":
     asyncio.run(install(sys.argv[1], sys.argv[2:]))
+    # rattler's threads cannot be stopped, and crash an interpreter that shuts down while one still holds on to it:
+    # https://github.com/PyO3/pyo3-async-runtimes/issues/40
+    os._exit(0)
